@@ -1,0 +1,49 @@
+"""The table of estimates, as R prints it."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from logitfit.features.schema import INTERCEPT
+from logitfit.model import Equation
+from logitfit.record import Record
+
+_LARGEST_EXPONENT = 709
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coefficient(Record):
+    term: str
+    estimate: float
+    std_error: float | None = None
+    z: float | None = None
+    p_value: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    odds_ratio: float | None = None
+
+
+def coefficient_table(model: Equation, rows: slice = slice(None), level: float = 0.95) -> list[Coefficient]:
+    """The intercept and then each term, with Wald intervals."""
+    terms = [INTERCEPT, *model.schema.terms][rows]
+    estimates = [model.alpha, *model.beta][rows]
+    errors = model.covariance.std_errors[rows] if model.covariance else [None] * len(terms)
+    reach = NormalDist().inv_cdf((1 + level) / 2)
+    table = []
+    for term, estimate, error in zip(terms, estimates, errors, strict=True):
+        has_odds = model.estimator != "ols" and estimate < _LARGEST_EXPONENT
+        wald = _wald(estimate, error, reach) if error else {}
+        odds_ratio = math.exp(estimate) if has_odds else None
+        table.append(Coefficient(term=term, estimate=estimate, odds_ratio=odds_ratio, **wald))
+    return table
+
+
+def _wald(estimate: float, error: float, reach: float) -> dict[str, float]:
+    z = estimate / error
+    return {
+        "std_error": error,
+        "z": z,
+        "p_value": math.erfc(abs(z) / math.sqrt(2)),
+        "ci_low": estimate - reach * error,
+        "ci_high": estimate + reach * error,
+    }

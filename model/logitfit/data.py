@@ -1,0 +1,38 @@
+"""Rows as callers hold them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Numbers with no gaps, a row for each example: dense (float64 or float32) or CSR."""
+
+    values: Floats | csr_array
+    names: Sequence[str] | None = None
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or [f"x{index}" for index in range(self.values.shape[1])]
+
+
+Rows: TypeAlias = pa.Table | Matrix
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled rows. A table may hold its own labels and weights, in the columns that the spec names."""
+
+    rows: Rows
+    y: Sequence[Any] | NDArray[Any] | pa.Array | None = None
+    sample_weight: Sequence[float] | Floats | None = None

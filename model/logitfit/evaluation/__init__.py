@@ -1,0 +1,1 @@
+"""Metrics, folds, thresholds and drift. Nothing here imports JAX."""

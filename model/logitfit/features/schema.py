@@ -1,0 +1,141 @@
+"""How features become terms. Training, scoring, evaluation and export all take their layout from here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from logitfit.data import Floats, Ints
+from logitfit.record import Record
+
+MISSING = "(missing)"
+INTERCEPT = "(intercept)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberEffect:
+    """A value adds `slope * value` to the log-odds, and a gap adds `gap`, if training had any."""
+
+    slope: float
+    gap: float | None
+    average: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryEffect:
+    """A level adds its entry in `levels` to the log-odds, and a gap adds `gap`, if training had any."""
+
+    levels: Floats
+    gap: float | None
+    average: float
+
+
+@dataclass(kw_only=True, slots=True)
+class NumberFeature(Record):
+    name: str
+    type: Literal["number", "date"] = "number"
+    """A date counts as its days since 1970-01-01."""
+    mean: float
+    """The weighted training mean, which fills gaps."""
+    missing_share: float = 0.0
+    """The weighted share of gaps in training. Above 0, the feature has a `(missing)` term."""
+    date_format: str | None = None
+    """How the training file spelt its dates, where day and month could be confused."""
+
+    @property
+    def width(self) -> int:
+        return 2 if self.missing_share else 1
+
+    @property
+    def terms(self) -> list[str]:
+        return [self.name, f"{self.name}[{MISSING}]"] if self.missing_share else [self.name]
+
+    @property
+    def term_means(self) -> list[float]:
+        return [self.mean, self.missing_share] if self.missing_share else [self.mean]
+
+    def effect(self, beta: Sequence[float] | Floats) -> NumberEffect:
+        slope, indicator = float(beta[0]), float(beta[1]) if self.missing_share else 0.0
+        return NumberEffect(
+            slope=slope,
+            gap=slope * self.mean + indicator if self.missing_share else None,
+            average=slope * self.mean + indicator * self.missing_share,
+        )
+
+
+@dataclass(kw_only=True, slots=True)
+class CategoryFeature(Record):
+    name: str
+    type: Literal["category"] = "category"
+    levels: list[str]
+    shares: list[float]
+    """The weighted share of each level in training."""
+    missing_share: float = 0.0
+    """The weighted share of gaps in training. Above 0, they are a last level, `(missing)`."""
+    reference: str | None = None
+    """The level that has no term."""
+
+    @property
+    def _all_levels(self) -> list[str]:
+        return [*self.levels, MISSING] if self.missing_share else self.levels
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + bool(self.missing_share) - (self.reference is not None)
+
+    @property
+    def term_of_code(self) -> Ints:
+        """For each level, and then for a gap, its index among this feature's terms, or -1 if it has none."""
+        has_term = np.ones(len(self.levels) + 1, dtype=bool)
+        has_term[-1] = self.missing_share > 0
+        if self.reference is not None:
+            has_term[self._all_levels.index(self.reference)] = False
+        return np.where(has_term, np.cumsum(has_term) - 1, -1)
+
+    @property
+    def terms(self) -> list[str]:
+        kept = self.term_of_code >= 0
+        return [f"{self.name}[{level}]" for level, keep in zip(self._all_levels, kept, strict=False) if keep]
+
+    @property
+    def term_means(self) -> list[float]:
+        means: list[float] = np.append(self.shares, self.missing_share)[self.term_of_code >= 0].tolist()
+        return means
+
+    def effect(self, beta: Sequence[float] | Floats) -> CategoryEffect:
+        by_code = np.append(beta, 0.0)[self.term_of_code]
+        return CategoryEffect(
+            levels=by_code[:-1],
+            gap=float(by_code[-1]) if self.missing_share else None,
+            average=float(np.dot(self.term_means, beta)),
+        )
+
+
+Feature: TypeAlias = NumberFeature | CategoryFeature
+Effect: TypeAlias = NumberEffect | CategoryEffect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(Record):
+    features: list[Feature]
+    target: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+
+    @cached_property
+    def terms(self) -> list[str]:
+        return [term for feature in self.features for term in feature.terms]
+
+    @cached_property
+    def term_means(self) -> Floats:
+        return np.array([mean for feature in self.features for mean in feature.term_means], dtype=float)
+
+    def spans(self) -> Iterator[tuple[Feature, slice]]:
+        """Each feature with its place in `terms` and `beta`."""
+        start = 0
+        for feature in self.features:
+            stop = start + feature.width
+            yield feature, slice(start, stop)
+            start = stop
