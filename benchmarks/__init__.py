@@ -1,0 +1,1 @@
+"""Benchmarks. Each module prints a table of ratios from one run."""
