@@ -1,0 +1,47 @@
+# Each target installs what it needs into $(VENV), at the versions in constraints.txt.
+# ARGS goes to the command: make serve ARGS="--port 9000", make test ARGS="-k export".
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+
+.PHONY: serve test lint format bench lock
+
+serve: $(VENV)/.has-service
+	$(BIN)/logitd serve $(ARGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.has-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: $(VENV)/.has-test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Follows pyproject.toml and keeps the other versions. ARGS=--upgrade takes the newest of all.
+lock: | $(BIN)/pip
+	$(INSTALL) uv
+	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --all-extras \
+		--python-version 3.11 pyproject.toml --output-file constraints.txt $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("logitd needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-service: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing logitd into $(VENV). The first time takes a minute or two."
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing logitd and its $* tools into $(VENV). The first time takes a few minutes."
+	$(INSTALL) --editable '.[$*]'
+	@touch $@ $(VENV)/.has-service
