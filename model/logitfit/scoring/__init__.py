@@ -1,0 +1,1 @@
+"""Scores, intervals and explanations from a fitted equation. Nothing here imports JAX."""
