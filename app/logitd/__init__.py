@@ -1,0 +1,1 @@
+"""The logitd service: HTTP routes, durable jobs and storage around the `logitfit` library."""

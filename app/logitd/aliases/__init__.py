@@ -1,0 +1,1 @@
+"""Names for versions, such as `production`, with their history."""

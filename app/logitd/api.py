@@ -1,0 +1,66 @@
+"""The HTTP application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from logitd.aliases.routes import router as aliases
+from logitd.datasets.routes import router as datasets
+from logitd.evaluations.routes import router as evaluations
+from logitd.exports.routes import router as exports
+from logitd.health.routes import router as health
+from logitd.http.docs import DESCRIPTION, add_docs
+from logitd.http.errors import leave_errors_to_the_gate
+from logitd.http.gate import Gate
+from logitd.inference_protocol.routes import router as inference_protocol
+from logitd.jobs.routes import router as jobs
+from logitd.logs import configure_logs
+from logitd.models.routes import router as models
+from logitd.predictions.routes import router as predictions
+from logitd.services import Services, open_services
+from logitd.settings import Settings
+
+ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports, inference_protocol, health)
+
+
+def create_app(settings: Settings) -> ASGIApp:
+    """The database must have been migrated."""
+    configure_logs(settings)
+    app = FastAPI(
+        title="logitd",
+        version=version("logitd"),
+        description=DESCRIPTION,
+        lifespan=_lifespan,
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.services = open_services(settings)
+    for router in ROUTERS:
+        app.include_router(router)
+    add_docs(app, settings)
+    leave_errors_to_the_gate(app)
+    return Gate(app, app.state.services)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    services: Services = app.state.services
+    loop = asyncio.get_running_loop()
+
+    def wake_waiters(job_id: str) -> None:
+        loop.call_soon_threadsafe(services.waiters.wake, job_id)
+
+    services.signals.listen(model=services.models.doubt, ended=wake_waiters)
+    chores = [asyncio.create_task(services.models.keep_fresh())]
+    try:
+        yield
+    finally:
+        for chore in chores:
+            chore.cancel()
+        services.close()

@@ -1,0 +1,1 @@
+"""What every route shares: access rules, bodies, errors, paging and the docs."""

@@ -1,0 +1,1 @@
+"""Training jobs: accepted here, run by a worker."""

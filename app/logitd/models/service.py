@@ -1,0 +1,121 @@
+"""Adding, finding and deleting versions. Every change under a name first locks that name's row."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from logitd.backend import Backend
+from logitd.database.engine import upsert
+from logitd.database.tables import aliases, models, versions
+from logitd.models.refs import LATEST, PRODUCTION, Ref
+from logitd.models.version import STORED_MODEL, Version
+from logitd.problems import Problem
+from logitfit.model import Model
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A model in its stored form, made before the transaction so that no lock waits for it."""
+
+    summary: dict[str, Any]
+    document: bytes
+
+
+def pack(model: Model) -> Packed:
+    metrics = model.metrics.validation or model.metrics.train
+    summary = {
+        "estimator": model.estimator,
+        "converged": model.converged,
+        "rows": model.data.rows_used,
+        "terms": len(model.beta),
+        "log_loss": metrics.log_loss,
+        "auc": metrics.auc,
+        "held_out": model.metrics.validation is not None,
+    }
+    return Packed(summary, STORED_MODEL.dump_json(model))
+
+
+def add_version(connection: sa.Connection, name: str, model: Packed, job_id: str | None = None) -> int:
+    first = upsert(connection, models).values(name=name, last_version=1, revision=1)
+    later = {"last_version": models.c.last_version + 1, "revision": models.c.revision + 1}
+    counted = first.on_conflict_do_update(index_elements=["name"], set_=later).returning(
+        models.c.last_version
+    )
+    number: int = connection.execute(counted).scalar_one()
+    row = {"name": name, "version": number, "created_at": time.time(), "job_id": job_id}
+    connection.execute(versions.insert(), {**row, **vars(model)})
+    return number
+
+
+def publish(backend: Backend, name: str, model: Model) -> Version:
+    """Add a model that no job trained as the next version of the name."""
+    packed = pack(model)
+    with backend.database.begin() as connection:
+        number = add_version(connection, name, packed)
+        created_at = connection.execute(_select(name, number, versions.c.created_at)).scalar_one()
+    backend.signals.send("model", name)
+    return Version(name, number, created_at, None, model)
+
+
+def lock_name(connection: sa.Connection, name: str) -> None:
+    """Hold the name until the commit, and make every cache look its refs up again."""
+    bump = models.update().where(models.c.name == name).values(revision=models.c.revision + 1)
+    if not connection.execute(bump).rowcount:
+        raise no_model(name)
+
+
+def resolve(connection: sa.Connection, ref: Ref) -> tuple[int, int]:
+    """The version that a ref means now, and the name's revision, read at one instant."""
+    newest = sa.select(sa.func.max(versions.c.version)).where(versions.c.name == ref.name)
+    aliased = sa.select(aliases.c.version).filter_by(name=ref.name, alias=ref.alias or PRODUCTION)
+    number: sa.ColumnElement[Any]
+    if ref.version is not None:
+        number = newest.where(versions.c.version == ref.version).scalar_subquery()
+    elif ref.alias is None:
+        number = sa.func.coalesce(aliased.scalar_subquery(), newest.scalar_subquery())
+    else:
+        number = (newest if ref.alias == LATEST else aliased).scalar_subquery()
+    row = connection.execute(sa.select(number, models.c.revision).where(models.c.name == ref.name)).first()
+    if row and row[0]:
+        return row[0], row[1]
+    if row and ref.version is not None:
+        raise no_version(ref.name, ref.version)
+    if row and ref.alias not in (None, LATEST):
+        raise no_alias(ref.name, ref.alias)
+    raise no_model(ref.name)
+
+
+def load(connection: sa.Connection, name: str, number: int) -> Version:
+    columns = (versions.c.created_at, versions.c.job_id, versions.c.document)
+    if not (row := connection.execute(_select(name, number, *columns)).first()):
+        raise no_version(name, number)
+    return Version(name, number, row.created_at, row.job_id, STORED_MODEL.validate_json(row.document))
+
+
+def delete_version(backend: Backend, name: str, number: int) -> None:
+    with backend.database.begin() as connection:
+        lock_name(connection, name)
+        if held := connection.scalars(sa.select(aliases.c.alias).filter_by(name=name, version=number)).all():
+            detail = f"{name}:{number} is in use as {', '.join(held)}. Move or delete the alias first."
+            raise Problem(409, detail)
+        if not connection.execute(versions.delete().filter_by(name=name, version=number)).rowcount:
+            raise no_version(name, number)
+    backend.signals.send("model", name)
+
+
+def _select(name: str, number: int, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    return sa.select(*columns).filter_by(name=name, version=number)
+
+
+def no_model(name: str) -> Problem:
+    return Problem(404, f"There is no model {name!r}. GET /models lists them.")
+
+
+def no_version(name: str, number: int) -> Problem:
+    return Problem(404, f"There is no version {name}:{number}. GET /models/{name}/versions lists them.")
+
+
+def no_alias(name: str, alias: str | None) -> Problem:
+    return Problem(404, f"There is no alias {name}@{alias}. GET /models/{name}/aliases lists them.")

@@ -1,0 +1,104 @@
+"""RFC 9457 problems, and the one place where other exceptions become them."""
+
+import errno
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import sqlalchemy.exc
+from obstore.exceptions import BaseError as StorageError
+from pydantic import BaseModel, ValidationError
+
+from logitfit.errors import LogitError, TooLargeError
+
+MAX_ERRORS = 20
+MAX_DETAIL = 1500
+_RETRY_SOON = {"Retry-After": "2"}
+
+
+class FieldError(BaseModel):
+    field: str
+    detail: str
+
+
+class ProblemDocument(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError] = []
+
+
+class Problem(Exception):
+    """A refusal. `detail` names the cause and the way out."""
+
+    def __init__(
+        self,
+        status: int,
+        detail: str,
+        errors: Sequence[FieldError] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, detail, errors, headers)
+        self.status, self.detail, self.errors = status, shorten(detail, MAX_DETAIL), list(errors)
+        self.headers = dict(headers or {})
+
+    def document(self) -> ProblemDocument:
+        title = HTTPStatus(self.status).phrase
+        return ProblemDocument(title=title, status=self.status, detail=self.detail, errors=self.errors)
+
+
+def shorten(text: str, length: int = 80) -> str:
+    """A caller's text, made short and encodable enough to quote in a reply."""
+    text = text if len(text) <= length else text[: length - 1] + "…"
+    return text.encode(errors="replace").decode()
+
+
+def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Problem:
+    """The problem for pydantic's errors, less the input that they carry."""
+    fields = [_field_error(error) for error in errors[:MAX_ERRORS]]
+    said = [f"{error.field}: {error.detail}" if error.field else error.detail for error in fields[:3]]
+    more = f" There are {len(errors) - len(said)} more." if len(errors) > len(said) else ""
+    return Problem(422, " ".join(said) + more, fields)
+
+
+def _field_error(error: Mapping[str, Any]) -> FieldError:
+    field = ".".join(str(part) for part in error["loc"]).removeprefix("body.")
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        detail = "Unknown field. See /docs for the fields that exist"
+    else:
+        detail = error["msg"].removeprefix("Value error, ")
+    return FieldError(field=shorten(field), detail=shorten(detail, 200).rstrip(".") + ".")
+
+
+def as_problem(error: BaseException) -> Problem | None:
+    """What to tell the caller about an exception, or None if it is a fault in the service."""
+    match error:
+        case Problem():
+            return error
+        case TooLargeError():
+            return Problem(413, str(error))
+        case LogitError():
+            return Problem(422, str(error))
+        case ValidationError():
+            return invalid_fields(error.errors(include_input=False, include_url=False))
+        case MemoryError():
+            return Problem(413, "The data do not fit in memory. Send fewer rows or columns.")
+        case _ if _is_disk_full(error):
+            return Problem(507, "The service's disk is full. Free some space and send the request again.")
+        case (
+            sqlalchemy.exc.OperationalError()
+            | sqlalchemy.exc.InterfaceError()
+            | sqlalchemy.exc.TimeoutError()
+        ):
+            return Problem(503, "The database is not available. Try again shortly.", headers=_RETRY_SOON)
+        case StorageError():
+            return Problem(503, "The object store is not available. Try again shortly.", headers=_RETRY_SOON)
+    return None
+
+
+def _is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, sqlalchemy.exc.DBAPIError):
+        sqlite, postgresql = getattr(error.orig, "sqlite_errorname", ""), getattr(error.orig, "sqlstate", "")
+        return sqlite == "SQLITE_FULL" or postgresql == "53100"
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

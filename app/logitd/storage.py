@@ -1,0 +1,141 @@
+"""Stored files, in the data folder or on S3. A file is written once, and appears whole or not at all."""
+
+import os
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from obstore.store import S3Store
+
+from logitd.settings import Settings
+
+FOLDERS = ("datasets", "inputs")
+_IN_USE_SECONDS = 30
+
+
+def dataset_key(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}.arrow"
+
+
+def input_key(job_id: str) -> str:
+    return f"inputs/{job_id}.arrow"
+
+
+class Storage(ABC):
+    def __init__(self, settings: Settings) -> None:
+        self.scratch_folder = settings.data_dir.resolve() / "scratch"
+        self.scratch_folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder, deleted afterwards, on the disk that `put` moves files from."""
+        with tempfile.TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    @abstractmethod
+    def put(self, key: str, file: Path) -> None:
+        """Store a scratch file durably. It is moved, not copied."""
+
+    @abstractmethod
+    def path(self, key: str) -> Path:
+        """A local file to read or memory-map. Raises FileNotFoundError."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove the file, if there is one. Whoever has it open or mapped can read on."""
+
+    @abstractmethod
+    def listing(self, folder: str) -> dict[str, float]:
+        """Each key in the folder, with the time when it was written."""
+
+
+class FolderStorage(Storage):
+    def __init__(self, settings: Settings, root: Path) -> None:
+        super().__init__(settings)
+        self.root = root
+
+    def put(self, key: str, file: Path) -> None:
+        _flush(file)
+        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        _flush(file.replace(self.root / key).parent)
+
+    def path(self, key: str) -> Path:
+        return (self.root / key).resolve(strict=True)
+
+    def delete(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
+
+    def listing(self, folder: str) -> dict[str, float]:
+        return {key: status.st_mtime for key, status in self.statuses(folder).items()}
+
+    def statuses(self, folder: str) -> dict[str, os.stat_result]:
+        found = {}
+        for file in (self.root / folder).glob("*"):
+            with suppress(FileNotFoundError):
+                found[f"{folder}/{file.name}"] = file.stat()
+        return found
+
+
+class BucketStorage(Storage):
+    """Keeps local copies of the files in use, so that they too can be memory-mapped."""
+
+    def __init__(self, settings: Settings, url: str) -> None:
+        super().__init__(settings)
+        self._bucket = S3Store.from_url(
+            url,
+            client_options={"timeout": timedelta(hours=1)},
+            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=15)},
+        )
+        self._copies = FolderStorage(settings, settings.data_dir.resolve() / "copies")
+        self._copy_budget = settings.max_cached_file_bytes
+
+    def put(self, key: str, file: Path) -> None:
+        self._bucket.put(key, file)
+        self._copies.put(key, file)
+
+    def path(self, key: str) -> Path:
+        with suppress(FileNotFoundError):
+            os.utime(copy := self._copies.path(key))
+            return copy
+        with self.scratch() as folder:
+            with (folder / "copy").open("wb") as file:
+                file.writelines(self._bucket.get(key).stream())
+            self._copies.put(key, folder / "copy")
+        return self._copies.path(key)
+
+    def delete(self, key: str) -> None:
+        self._copies.delete(key)
+        self._bucket.delete(key)
+
+    def listing(self, folder: str) -> dict[str, float]:
+        return {
+            item["path"]: item["last_modified"].timestamp() for item in self._bucket.list(folder).collect()
+        }
+
+    def trim_copies(self, wanted: set[str]) -> None:
+        """Drop the copies of files that are not wanted, and the least recently used past the budget."""
+        copies = {key: status for folder in FOLDERS for key, status in self._copies.statuses(folder).items()}
+        room = self._copy_budget
+        for key in sorted(copies, key=lambda key: -copies[key].st_mtime):
+            room -= copies[key].st_size if key in wanted else 0
+            in_use = time.time() - copies[key].st_mtime < _IN_USE_SECONDS
+            if not in_use and (key not in wanted or room < 0):
+                self._copies.delete(key)
+
+
+def open_storage(settings: Settings) -> Storage:
+    if settings.storage_url:
+        return BucketStorage(settings, settings.storage_url)
+    return FolderStorage(settings, settings.data_dir.resolve() / "files")
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

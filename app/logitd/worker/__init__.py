@@ -1,0 +1,1 @@
+"""The process that trains. Only this package may import JAX."""

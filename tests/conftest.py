@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.service import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One real service with its worker, shared by all tests: give models names of their own."""
+    with Service(tmp_path_factory.mktemp("service") / "data") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def api(service):
+    return service.api

@@ -1,0 +1,1 @@
+"""Real services and servers for tests, benchmarks and drills."""
