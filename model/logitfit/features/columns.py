@@ -1,6 +1,7 @@
 """Typed columns: what training and scoring work on, whatever format the rows came in."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +17,12 @@ class NumberColumn:
     """Finite, or NaN for a gap. A date is its days since 1970-01-01."""
     type: Literal["number", "date"] = "number"
     date_format: str | None = None
+
+    @cached_property
+    def total(self) -> float:
+        """Finite only if every value is, so one pass serves both the checks and the mean."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(self.values.sum(dtype=np.float64))
 
     def take(self, rows: Ints) -> "NumberColumn":
         return replace(self, values=self.values[rows])

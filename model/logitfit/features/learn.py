@@ -1,0 +1,92 @@
+"""Learns the schema of a training set: its means, gaps, levels and references."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from logitfit.data import Floats, Matrix
+from logitfit.errors import InputError
+from logitfit.features.columns import CategoryColumn, Column, NumberColumn, TrainingSet
+from logitfit.features.levels import level_text
+from logitfit.features.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.options import Spec
+from logitfit.threads import map_large
+
+
+def learn_schema(training: TrainingSet, spec: Spec) -> Schema:
+    shares = None if training.weight is None else training.weight / training.total_weight
+    features: list[Feature]
+    if isinstance(training.inputs, Matrix):
+        means = _matrix_means(training.inputs.values, shares).tolist()
+        names = training.inputs.column_names
+        features = [NumberFeature(name=name, mean=mean) for name, mean in zip(names, means, strict=True)]
+    else:
+        cells = len(training) * len(training.inputs)
+        features = map_large(lambda column: _feature(column, shares), training.inputs, cells)
+        _choose_references(features, spec)
+    return Schema(features=features, target=spec.target, weight=spec.weight, offset=spec.offset)
+
+
+def _matrix_means(values: Floats | csr_array, shares: Floats | None) -> Floats:
+    if shares is None:
+        shares = np.full(values.shape[0], 1 / values.shape[0])
+    # Unlike a product, einsum widens float32 as it goes instead of copying the matrix.
+    widens = isinstance(values, np.ndarray) and values.dtype != np.float64
+    return np.asarray(np.einsum("i,ij->j", shares, values) if widens else shares @ values)  # type: ignore[arg-type]
+
+
+def _feature(column: Column, shares: Floats | None) -> Feature:
+    return _number(column, shares) if isinstance(column, NumberColumn) else _category(column, shares)
+
+
+def _number(column: NumberColumn, shares: Floats | None) -> NumberFeature:
+    values, missing_share = column.values, 0.0
+    mean = column.total / len(values) if shares is None else float(shares @ values)
+    if not np.isfinite(mean):
+        gaps = np.isnan(values)
+        shares = np.full(len(values), 1 / len(values)) if shares is None else shares
+        missing_share, present = min(float(shares[gaps].sum()), 1.0), shares[~gaps]
+        mean = float(present / present.sum() @ values[~gaps])
+    return NumberFeature(
+        name=column.name,
+        type=column.type,
+        mean=mean,
+        missing_share=missing_share,
+        date_format=column.date_format,
+    )
+
+
+def _category(column: CategoryColumn, row_shares: Floats | None) -> CategoryFeature:
+    totals = np.bincount(column.codes, row_shares, len(column.levels) + 1)
+    shares = totals / totals.sum()
+    seen = np.flatnonzero(shares[:-1])
+    return CategoryFeature(
+        name=column.name,
+        levels=[column.levels[index] for index in seen.tolist()],
+        shares=shares[seen].tolist(),
+        missing_share=float(shares[-1]),
+    )
+
+
+def _choose_references(features: list[Feature], spec: Spec) -> None:
+    options = spec.hyperparameters
+    stands_in_for_intercept = not options.fit_intercept
+    for feature in features:
+        if not isinstance(feature, CategoryFeature):
+            continue
+        if feature.name in spec.reference:
+            feature.reference = _requested_reference(feature, level_text(spec.reference[feature.name]))
+        elif options.penalized and feature.name not in options.unpenalized:
+            continue
+        elif stands_in_for_intercept:
+            stands_in_for_intercept = False
+        else:
+            feature.reference = feature.levels[0] if feature.levels else MISSING
+
+
+def _requested_reference(feature: CategoryFeature, level: str) -> str:
+    if level in feature.levels or (level == MISSING and feature.missing_share):
+        return level
+    some = ", ".join(repr(known[:40]) for known in feature.levels[:8])
+    raise InputError(
+        f"reference {level[:80]!r} is not a level of {feature.name[:80]!r} in the rows used: pick one such as {some}."
+    )
