@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from logitfit.data import Floats, Matrix
+from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Column, Inputs, take_inputs
 from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
 from logitfit.model import Equation
@@ -54,6 +54,11 @@ class Effects:
         averages = self.slopes * means
         averages[list(self._averages)] = list(self._averages.values())
         return averages
+
+    @cached_property
+    def lowest_averages(self) -> Ints:
+        """The features, from the one whose absence from a sparse row raises the score most."""
+        return np.argsort(self.averages, kind="stable")
 
     def of(self, index: int, column: Column, rows: slice = slice(None), scale: float = 1.0) -> Floats:
         """One feature's effect on each row. A gap where training had none takes the average."""

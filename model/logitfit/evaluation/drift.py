@@ -1,0 +1,87 @@
+"""How far new rows have moved from the training distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitfit.data import Floats
+from logitfit.evaluation.bins import level_bins, number_bins
+from logitfit.evaluation.records import Distribution
+from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
+from logitfit.model import Model
+from logitfit.record import Record
+from logitfit.scoring.columns import pick_columns
+
+# The usual floor, which keeps the index finite where a bin is empty on one side.
+_LEAST_SHARE = 1e-4
+_DENSE_CELLS = 4_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureDrift(Record):
+    psi: float
+    """The population stability index. By custom, under 0.1 is stable and over 0.25 is a major shift."""
+    missing_rate: float
+    training_missing_rate: float
+    unseen_rate: float
+    """The share of rows with a level that training never saw."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift(Record):
+    score: float
+    """The population stability index of the probability."""
+    features: dict[str, FeatureDrift]
+
+
+class DriftCounter:
+    """Counts rows into the training profile's bins, a batch at a time."""
+
+    def __init__(self, model: Model) -> None:
+        self._schema, self._profile = model.schema, model.profile
+        profiled = {distribution.name: distribution for distribution in model.profile.features}
+        self._features = {
+            i: profiled[f.name] for i, f in enumerate(model.schema.features) if f.name in profiled
+        }
+        self._counts = {index: np.zeros(len(each.shares)) for index, each in self._features.items()}
+        self._unseen = dict.fromkeys(self._features, 0.0)
+        self._score = np.zeros(len(model.profile.score.shares))
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows of a sparse matrix `add` can take in bounded memory."""
+        return _DENSE_CELLS // max(len(self._features), 1)
+
+    def add(self, inputs: Inputs, probabilities: Floats, weight: Floats | None) -> None:
+        """A probability of NaN marks a row that has no score."""
+        self._score += _count(self._profile.score, NumberColumn("score", probabilities), weight)
+        columns = pick_columns(self._schema, inputs, list(self._features))
+        for (index, training), column in zip(self._features.items(), columns, strict=True):
+            if isinstance(column, CategoryColumn):
+                by_code = np.bincount(column.codes, weight, len(column.levels) + 2)
+                self._counts[index] += np.bincount(level_bins(column, training.levels or []), by_code)
+                self._unseen[index] += float(by_code[-1])
+            else:
+                self._counts[index] += _count(training, column, weight)
+
+    def result(self) -> Drift:
+        features = {
+            training.name: FeatureDrift(
+                psi=stability_index(training.shares, self._counts[index]),
+                missing_rate=float(self._counts[index][-1] / self._counts[index].sum()),
+                training_missing_rate=self._schema.features[index].missing_share,
+                unseen_rate=float(self._unseen[index] / self._counts[index].sum()),
+            )
+            for index, training in self._features.items()
+        }
+        return Drift(score=stability_index(self._profile.score.shares, self._score), features=features)
+
+
+def stability_index(expected_shares: list[float], counts: Floats) -> float:
+    expected, actual = np.maximum([expected_shares, counts / counts.sum()], _LEAST_SHARE)
+    return float(np.sum((actual - expected) * np.log(actual / expected)))
+
+
+def _count(training: Distribution, column: NumberColumn, weight: Floats | None) -> Floats:
+    bins = number_bins(column.values, training.edges or [])
+    return np.bincount(bins, weight, len(training.shares)).astype(float)

@@ -1,0 +1,72 @@
+"""Margins for a few plain rows, at a fraction of the cost of building typed columns.
+
+It refuses nothing. At any value that needs reading (a number as text, an unseen level, a date) it gives
+None, and the caller takes the general path, which holds all the rules.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from logitfit.data import Floats, Matrix
+from logitfit.features.levels import level_text
+from logitfit.features.schema import CategoryFeature
+from logitfit.scoring.margins import Effects
+
+_NUMBERS = {float, int}
+_WRITTEN_AS_IS = {str, int}
+_CELLS = {float, int, str, bool, type(None)}
+
+
+class QuickScorer:
+    def __init__(self, effects: Effects) -> None:
+        self._effects, schema = effects, effects.equation.schema
+        self._offset = schema.offset
+        self._takes_names = all(feature.type != "date" for feature in schema.features)
+        self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
+        # A feature's name, its slope or the effects of its levels, and the effect of a gap.
+        self._steps: list[tuple[str, float, dict[str, float] | None, float | None]] = []
+        for index, (feature, slope) in enumerate(zip(schema.features, effects.slopes.tolist(), strict=True)):
+            levels, gap = None, effects.gaps.get(index)
+            if isinstance(feature, CategoryFeature):
+                *by_level, gap, _ = effects.tables[index].tolist()
+                levels = dict(zip(feature.levels, by_level, strict=True))
+            self._steps.append((feature.name, slope, levels, gap if feature.missing_share else None))
+
+    def matrix(self, rows: list[Any]) -> Floats | None:
+        width = len(self._steps)
+        for row in rows:
+            if type(row) is not list or len(row) != width or not _NUMBERS.issuperset(map(type, row)):
+                return None
+        return self._effects.margins(Matrix(np.array(rows, dtype=float))) if self._takes_matrix else None
+
+    def named(self, rows: list[Any]) -> Floats | None:
+        if not self._takes_names:
+            return None
+        try:
+            margins = [self._margin(row) for row in rows]
+        except LookupError:
+            return None
+        return np.array(margins) if math.isfinite(sum(margins)) else None
+
+    def _margin(self, row: Any) -> float:
+        """Sums in the same order as `Effects.margins`, so the two agree to the last bit."""
+        if type(row) is not dict or not _CELLS.issuperset(map(type, row.values())):
+            raise LookupError
+        total = 0.0
+        for name, slope, levels, gap in self._steps:
+            value = row[name]
+            kind = type(value)
+            if levels is None and kind in _NUMBERS:
+                total += value * slope
+            elif levels is not None and value is not None:
+                total += levels[str(value) if kind in _WRITTEN_AS_IS else level_text(value)]
+            elif value is None and gap is not None:
+                total += gap
+            else:
+                raise LookupError
+        offset = row[self._offset] if self._offset else 0.0
+        if type(offset) not in _NUMBERS:
+            raise LookupError
+        return total + (offset + self._effects.equation.alpha)

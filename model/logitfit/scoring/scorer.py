@@ -1,0 +1,157 @@
+"""From a caller's rows to their scores, in batches of bounded size."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from logitfit.data import Bools, Floats, Ints, Matrix, Rows
+from logitfit.errors import InputError, TooLargeError
+from logitfit.features.reading import Reader, Reading, Unknown
+from logitfit.features.source import kept_columns
+from logitfit.model import Equation
+from logitfit.scoring import explanations
+from logitfit.scoring.intervals import Intervals
+from logitfit.scoring.margins import Effects, probabilities
+
+MAX_WARNINGS = 20
+MAX_SPARSE_CONTRIBUTIONS = 10_000_000
+_BATCH_ROWS = 65_536
+_BATCH_CELLS = 4_000_000
+_EXPLAINED_BATCH_CELLS = 250_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreOptions:
+    unknown: Unknown = "error"
+    threshold: float | None = None
+    interval: float | None = None
+    explain: bool = False
+    reasons: int | None = None
+    keep: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Scores:
+    """One batch. Each array has an entry for every row, which means nothing where `unscored`."""
+
+    kept: dict[str, pa.ChunkedArray]
+    probabilities: Floats
+    is_positive: Bools
+    unscored: Bools | None
+    warnings: list[str]
+    """Of this batch and those before it."""
+    bounds: tuple[Floats, Floats] | None = None
+    contributions: Floats | None = None
+    reasons: Ints | None = None
+
+
+class Scorer:
+    """Built once for a model, and safe to share between threads."""
+
+    def __init__(self, equation: Equation) -> None:
+        self.equation = equation
+        self.reader = Reader(equation.schema)
+        self.effects = Effects(equation)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.equation.schema.features]
+
+    @cached_property
+    def baseline(self) -> float:
+        return explanations.baseline(self.effects)
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        if self.equation.covariance is None:
+            raise InputError(
+                "interval needs standard errors, and this model has none: "
+                'train it with no penalty and a covariance other than "none", or drop interval.'
+            )
+        return Intervals(self.equation, self.equation.covariance)
+
+    def threshold(self, override: float | None) -> float:
+        return self.equation.threshold if override is None else override
+
+    def read(
+        self, batches: Iterable[Rows], options: ScoreOptions, most_rows: int = _BATCH_ROWS
+    ) -> Iterator[tuple[Rows, Reading, int]]:
+        """Each piece of the rows, its reading with all warnings so far, and the count of rows before it."""
+        done = 0
+        warnings: list[str] = []
+        for rows in self._pieces(batches, options, min(most_rows, _BATCH_ROWS)):
+            reading = self.reader.read(rows, options.unknown, done)
+            warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
+            yield rows, replace(reading, warnings=warnings) if warnings else reading, done
+            done += reading.rows
+
+    def score(self, batches: Iterable[Rows], options: ScoreOptions) -> Iterator[Scores]:
+        for rows, reading, _ in self.read(batches, options):
+            yield self._score(rows, reading, options)
+
+    def _pieces(self, batches: Iterable[Rows], options: ScoreOptions, most_rows: int) -> Iterator[Rows]:
+        """The same rows, cut so that the work on each piece takes bounded memory."""
+        for rows in batches:
+            if options.explain and is_sparse(rows):
+                self._check_sparse_explain(row_count(rows))
+            width = max(len(self.effects.slopes), 1)
+            if is_sparse(rows) and not (options.explain or options.interval):
+                width = options.reasons or 1
+            cells = _EXPLAINED_BATCH_CELLS if options.explain or options.reasons else _BATCH_CELLS
+            size, count = max(min(cells // width, most_rows), 1), row_count(rows)
+            if count <= size:
+                yield rows
+                continue
+            for start in range(0, count, size):
+                cut = slice(start, start + size)
+                yield Matrix(rows.values[cut], rows.names) if isinstance(rows, Matrix) else rows[cut]
+
+    def margins(self, reading: Reading) -> Floats:
+        return self.effects.margins(reading.inputs, reading.offset, reading.rows)
+
+    def _score(self, rows: Rows, reading: Reading, options: ScoreOptions) -> Scores:
+        margins = self.margins(reading)
+        fitted = probabilities(self.equation, margins)
+        scores = Scores(
+            kept=_kept(rows, options.keep),
+            probabilities=fitted,
+            is_positive=fitted > self.threshold(options.threshold),
+            unscored=reading.unscored,
+            warnings=reading.warnings,
+        )
+        if options.interval:
+            scores.bounds = self._intervals.bounds(reading.inputs, margins, options.interval)
+        if options.explain:
+            scores.contributions = explanations.contributions(self.effects, reading.inputs, reading.rows)
+        if options.reasons:
+            scores.reasons = explanations.reasons(self.effects, reading.inputs, reading.rows, options.reasons)
+        return scores
+
+    def _check_sparse_explain(self, rows: int) -> None:
+        if rows * len(self.names) > MAX_SPARSE_CONTRIBUTIONS:
+            raise TooLargeError(
+                f"explain lists all {len(self.names):,} features for each sparse row, and the limit is "
+                f"{MAX_SPARSE_CONTRIBUTIONS:,} contributions: send fewer rows, or ask for reasons instead."
+            )
+
+
+def row_count(rows: Rows) -> int:
+    return int(rows.values.shape[0] if isinstance(rows, Matrix) else rows.num_rows)
+
+
+def is_sparse(rows: Rows) -> bool:
+    return isinstance(rows, Matrix) and isinstance(rows.values, csr_array)
+
+
+def _kept(rows: Rows, names: list[str]) -> dict[str, pa.ChunkedArray]:
+    if not names:
+        return {}
+    if isinstance(rows, Matrix):
+        raise InputError("keep echoes named columns, and X has none: send the rows as data, or drop keep.")
+    names = list(dict.fromkeys(names))
+    if not rows.num_rows and not rows.num_columns:
+        return dict.fromkeys(names, pa.chunked_array([], pa.string()))
+    return dict(zip(names, kept_columns(rows, names).columns, strict=True))
