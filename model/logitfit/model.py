@@ -33,7 +33,7 @@ class Timings(Record):
 @dataclass(frozen=True, kw_only=True)
 class DataSummary(Record):
     hash: str
-    """Of the values that were fitted, whatever format they came in."""
+    """Of the values that were fitted."""
     rows: int
     rows_used: int
     rows_dropped: dict[str, int] = field(default_factory=dict)

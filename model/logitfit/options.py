@@ -76,7 +76,7 @@ class Hyperparameters(Record):
     def in_force(self) -> "Hyperparameters":
         """These options with all that they imply spelt out."""
         full = replace(self, covariance="cluster") if self.cluster and self.covariance == "model" else self
-        tol = self.tol or 1e-7
+        tol = self.tol or 1e-6
         if self.uses_gd:
             rate = self.learning_rate or 0.1
             return replace(full, solver="gd", learning_rate=rate, epochs=self.epochs or 1000, tol=tol)

@@ -20,4 +20,6 @@ def map_large(work: Callable[[Item], Result], items: Sequence[Item], cells: int)
     share = -(-len(items) // CORES)
     batches = [items[start : start + share] for start in range(0, len(items), share)]
     with ThreadPoolExecutor(CORES) as pool:
-        return [result for batch in pool.map(lambda batch: list(map(work, batch)), batches) for result in batch]
+        return [
+            result for batch in pool.map(lambda batch: list(map(work, batch)), batches) for result in batch
+        ]

@@ -12,7 +12,8 @@ from logitfit.options import Spec
 from logitfit.threads import map_large
 
 
-def learn_schema(training: TrainingSet, spec: Spec) -> Schema:
+def learn_schema(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Schema:
+    """A fold may lack a reference level that all the rows have, and then takes the default."""
     shares = None if training.weight is None else training.weight / training.total_weight
     features: list[Feature]
     if isinstance(training.inputs, Matrix):
@@ -22,7 +23,7 @@ def learn_schema(training: TrainingSet, spec: Spec) -> Schema:
     else:
         cells = len(training) * len(training.inputs)
         features = map_large(lambda column: _feature(column, shares), training.inputs, cells)
-        _choose_references(features, spec)
+        _choose_references(features, spec, in_fold)
     return Schema(features=features, target=spec.target, weight=spec.weight, offset=spec.offset)
 
 
@@ -67,14 +68,14 @@ def _category(column: CategoryColumn, row_shares: Floats | None) -> CategoryFeat
     )
 
 
-def _choose_references(features: list[Feature], spec: Spec) -> None:
+def _choose_references(features: list[Feature], spec: Spec, in_fold: bool) -> None:
     options = spec.hyperparameters
     stands_in_for_intercept = not options.fit_intercept
     for feature in features:
         if not isinstance(feature, CategoryFeature):
             continue
-        if feature.name in spec.reference:
-            feature.reference = _requested_reference(feature, level_text(spec.reference[feature.name]))
+        if feature.name in spec.reference and (level := _requested(feature, spec, in_fold)) is not None:
+            feature.reference = level
         elif options.penalized and feature.name not in options.unpenalized:
             continue
         elif stands_in_for_intercept:
@@ -83,9 +84,12 @@ def _choose_references(features: list[Feature], spec: Spec) -> None:
             feature.reference = feature.levels[0] if feature.levels else MISSING
 
 
-def _requested_reference(feature: CategoryFeature, level: str) -> str:
+def _requested(feature: CategoryFeature, spec: Spec, in_fold: bool) -> str | None:
+    level = level_text(spec.reference[feature.name])
     if level in feature.levels or (level == MISSING and feature.missing_share):
         return level
+    if in_fold:
+        return None
     some = ", ".join(repr(known[:40]) for known in feature.levels[:8])
     raise InputError(
         f"reference {level[:80]!r} is not a level of {feature.name[:80]!r} in the rows used: pick one such as {some}."

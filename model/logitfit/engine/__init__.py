@@ -1,0 +1,1 @@
+"""The data on the devices, and the compiled passes over it."""

@@ -1,0 +1,86 @@
+"""The weighted log loss of a design, and its derivatives, as the host sees them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitfit.data import Floats, Ints
+from logitfit.engine import passes
+from logitfit.engine.design import Design
+from logitfit.engine.hessian import derivatives
+from logitfit.engine.runtime import fetch
+from logitfit.engine.tile import Data
+
+
+@dataclass(frozen=True)
+class Objective:
+    design: Design
+    signed_weight: Floats
+    """Each row's share of the total weight, negated for a negative label."""
+    offset: Floats | None = None
+
+    @cached_property
+    def data(self) -> Data:
+        return self.design.data(self.signed_weight, self.offset)
+
+    def rescaled(self, centre: Floats, factor: Floats) -> "Objective":
+        objective = replace(self, design=self.design.scaled(centre, factor))
+        objective.__dict__["data"] = replace(self.data, scaling=objective.design.scaling)
+        return objective
+
+    def only(self, rows: Ints) -> "Objective":
+        """The mean loss of some rows, with no copy of the design."""
+        signed_weight = np.zeros(self.design.rows)
+        signed_weight[rows] = self.signed_weight[rows]
+        return replace(self, signed_weight=signed_weight / np.abs(signed_weight).sum())
+
+    def margins(self, theta: Floats) -> Floats:
+        products = self.design.times(theta)
+        return products if self.offset is None else products + self.offset
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]:
+        loss, gradient = self._run(passes.loss_and_gradient, self.data, theta)
+        return float(loss), gradient[: len(theta)]
+
+    def diagonal(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The Hessian's first row and its diagonal."""
+        first_row, diagonal = self._run(passes.hessian_diagonal, self.data, theta)
+        return first_row[: len(theta)], diagonal[: len(theta)]
+
+    def derivatives(
+        self, theta: Floats, terms: Ints | None = None, dtype: type = np.float64
+    ) -> tuple[float, Floats, Floats]:
+        """The loss, the gradient, and the Hessian of all terms or of `terms`."""
+        design, size = self.design, len(theta if terms is None else terms)
+        selection = None if terms is None or size == len(theta) else design.selection(terms)
+        work = design.hessian_work
+        if selection is not None and design.tiles.slabs is None:
+            work = design.gradient_work + work * (size / len(theta)) ** 2
+        loss, gradient, hessian = 0.0, np.zeros(len(theta)), np.zeros((size, size))
+        for part in design.windows(self.data, work):
+            sums = self._run(derivatives, part, theta, selection, dtype)
+            loss += float(sums[0])
+            gradient += sums[1][: len(theta)]
+            hessian += sums[2][:size, :size]
+        return loss, gradient, hessian
+
+    def _run(self, kernel: Callable[..., Any], data: Data, theta: Floats, *options: Any) -> Any:
+        self.design.checkpoint()
+        return fetch(data.mesh, kernel, data, self.design.layout.pad(theta), *options)
+
+
+# At zero margins a row's residual is half its weight and its curvature a quarter, so the passes
+# that the solvers have already compiled also give these plain weighted sums.
+
+
+def weighted_sum(design: Design, weight: Floats) -> Floats:
+    """X'w."""
+    return Objective(design, -2 * weight).evaluate(np.zeros(design.size))[1]
+
+
+def gram(design: Design, weight: Floats) -> Floats:
+    """X' diag(|w|) X."""
+    return 4 * Objective(design, weight).derivatives(np.zeros(design.size))[2]

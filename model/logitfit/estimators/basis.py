@@ -1,0 +1,172 @@
+"""Drops terms that repeat earlier ones, and straightens those that nearly do.
+
+A Gram matrix resolves a term's distance from the earlier ones only to about 1e-7. So it just names suspects,
+and each suspect's residual is then worked out from the rows. A residual of nothing but rounding means an
+aliased term. Any other takes its term's place, which leaves the solvers a well-conditioned problem.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from logitfit.data import Bools, Floats, Ints
+from logitfit.engine.design import Design
+from logitfit.engine.layout import plan_layout
+from logitfit.engine.objective import Objective, gram, weighted_sum
+
+_SUSPECT_VARIANCE = 1e-7
+_UNRESOLVED_VARIANCE = 1e-12
+_LEAST_RESIDUAL = 1e-11
+_MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Basis:
+    objective: Objective
+    free: Bools
+    transform: Floats | None = None
+    """From this basis's coefficients to the terms' own, if any term was replaced."""
+    null: Floats | None = None
+    """For each aliased term, a column: the combination of terms that is 0 on every row."""
+
+    @property
+    def aliased(self) -> Bools:
+        return ~self.free & (np.arange(len(self.free)) > 0)
+
+    def to_terms(self, theta: Floats) -> Floats:
+        return theta if self.transform is None else self.transform @ theta
+
+    def from_terms(self, theta: Floats) -> Floats:
+        return theta if self.transform is None else np.linalg.solve(self.transform, theta)
+
+
+def find_basis(
+    objective: Objective, free: Bools, sample: Objective | None = None, pinned: Bools | None = None
+) -> Basis:
+    """`pinned` terms have a prior or a bound, so they must keep their own coefficients."""
+    size = objective.design.size
+    # What a sample of the rows can tell apart, all of them can.
+    matrix = _gram(sample or objective)
+    if is_well_conditioned(matrix, free, _SUSPECT_VARIANCE):
+        return Basis(objective, free)
+    free, transform, null = free.copy(), np.eye(size), []
+    pinned = np.zeros(size, dtype=bool) if pinned is None else pinned
+    rounding, settled = _rounding(objective.design), np.zeros(size, dtype=bool)
+    for attempt in range(_MOST_ROUNDS):
+        fits = _Regressions(objective, matrix if sample is None and not attempt else _gram(objective), free)
+        aliased, residuals = fits.judge(rounding, settled)
+        for term, combination in aliased.items():
+            free[term] = False
+            null.append(transform @ combination)
+        columns, step, before = {}, np.eye(size), rounding.copy()
+        for term, (combination, residual, length) in residuals.items():
+            if (pinned & (np.abs(combination) > 1e-3)).any():
+                settled[term] = True
+            elif (pinned & (combination != 0)).any():
+                combination = np.where(pinned, 0, combination)
+                residual, settled[term] = objective.design.times(combination), True
+                columns[term], step[:, term] = residual / length, combination / length
+            else:
+                columns[term], step[:, term] = residual / length, combination / length
+            rounding[term] = np.abs(step[:, term]) @ before
+        if not columns:
+            break
+        objective, transform = _with_columns(objective, columns), transform @ step
+    changed = not np.array_equal(transform, np.eye(size))
+    return Basis(objective, free, transform if changed else None, np.array(null).T if null else None)
+
+
+def is_well_conditioned(matrix: Floats, free: Bools, least_variance: float) -> bool:
+    """Whether each free term keeps this much variance of its own, given the terms before it."""
+    block = matrix if free.all() else matrix[np.ix_(free, free)]
+    if not len(block):
+        return True
+    factor, failed = lapack.dpotrf(block)
+    return not failed and bool(
+        (factor.diagonal() ** 2 > least_variance * block.diagonal().clip(min=1e-2)).all()
+    )
+
+
+def _gram(objective: Objective) -> Floats:
+    if objective.offset is None:
+        return 4 * objective.derivatives(np.zeros(objective.design.size))[2]
+    return gram(objective.design, objective.signed_weight)
+
+
+def _rounding(design: Design) -> Floats:
+    """How far rounding may have moved each standardised value: text often holds just 15 digits."""
+    precision = 2e-7 if design.encoded.is_float32 else 4e-15
+    rounding: Floats = precision * (1 + np.abs(design.centre * design.factor))
+    # Values far from 0 are often exact, as times are, so their distance from it is only trusted so far.
+    return rounding.clip(max=1e-5)
+
+
+def _with_columns(objective: Objective, columns: dict[int, Floats]) -> Objective:
+    old = objective.design
+    encoded, centre, factor = old.encoded.overriding(columns), old.centre.copy(), old.factor.copy()
+    centre[list(columns)], factor[list(columns)] = 0, 1
+    design = Design.build(encoded, plan_layout(encoded, old.layout.devices), old.checkpoint)
+    return replace(objective, design=design.scaled(centre, factor))
+
+
+class _Regressions:
+    """Of each suspect term on the sound terms before it."""
+
+    def __init__(self, objective: Objective, matrix: Floats, free: Bools) -> None:
+        self.design, self.weight, self.matrix = objective.design, np.abs(objective.signed_weight), matrix
+        self.suspects: dict[int, float] = {}
+        lower, sound = np.zeros_like(matrix, order="F"), []
+        for term in np.flatnonzero(free).tolist():
+            known = lower[term:, : len(sound)]
+            rest = matrix[term:, term] - known @ known[0]
+            if rest[0] > _SUSPECT_VARIANCE * max(matrix[term, term], 1e-2):
+                lower[term:, len(sound)] = rest / np.sqrt(rest[0])
+                sound.append(term)
+            else:
+                self.suspects[term] = rest[0]
+        self.sound: Ints = np.array(sound, dtype=int)
+        self.lower = lower[self.sound, : len(sound)]
+
+    def judge(
+        self, rounding: Floats, settled: Bools
+    ) -> tuple[dict[int, Floats], dict[int, tuple[Floats, Floats, float]]]:
+        """The aliased terms with their combinations, and the others with their residuals too."""
+        rough = {
+            term: self._project(np.eye(1, len(rounding), term)[0], self.matrix[term], term)
+            for term in self.suspects
+            if not settled[term]
+        }
+        aliased = {term: rough[term] for term in rough if self.suspects[term] < _UNRESOLVED_VARIANCE}
+        # Nested categories alias terms by the hundred, and one random blend of them tests them all.
+        if len(aliased) > 1:
+            blend = np.random.default_rng(0).uniform(1, 2, len(aliased)) @ np.array(list(aliased.values()))
+            if self._residual(blend, max(aliased))[2] > _LEAST_RESIDUAL:
+                aliased = {}
+        else:
+            aliased = {}
+        residuals = {}
+        for term in rough.keys() - aliased.keys():
+            combination, residual, length = self._residual(rough[term], term)
+            if length <= _LEAST_RESIDUAL + np.abs(combination) @ rounding:
+                aliased[term] = combination
+            else:
+                residuals[term] = combination, residual, length
+        return dict(sorted(aliased.items())), residuals
+
+    def _project(self, combination: Floats, products: Floats, before: int) -> Floats:
+        """Take away the part that the sound terms before `before` explain, given its products with them."""
+        count = int(np.searchsorted(self.sound, before))
+        result = combination.copy()
+        if count:
+            earlier = self.sound[:count]
+            result[earlier] -= cho_solve(
+                (self.lower[:count, :count], True), products[earlier], check_finite=False
+            )
+        return result
+
+    def _residual(self, rough: Floats, before: int) -> tuple[Floats, Floats, float]:
+        products = weighted_sum(self.design, self.weight * self.design.times(rough))
+        combination = self._project(rough, products, before)
+        residual = self.design.times(combination)
+        return combination, residual, float(np.sqrt(self.weight @ residual**2))

@@ -1,0 +1,63 @@
+"""Finds the aliased and the separated terms among those that no penalty holds, and a prior for the latter."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitfit.data import Bools, Floats
+from logitfit.engine.design import Design
+from logitfit.engine.layout import plan_layout
+from logitfit.errors import FitError
+from logitfit.estimators.basis import find_basis
+from logitfit.estimators.separation import find_separated
+from logitfit.estimators.setup import Setup
+from logitfit.estimators.start import null_start
+from logitfit.features.wording import listed
+from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.solution import Trace
+
+# Enough for nearly any fit that has an optimum; one that has none would go on for ever.
+ITERATIONS_BEFORE_DOUBT = 20
+_PRIOR_SD_PER_SPAN = 2.5
+
+
+def diagnose(setup: Setup, among: Bools, trace: Trace) -> tuple[Bools, Bools]:
+    """The aliased terms and the separated terms of the model that has only the terms `among`."""
+    terms = np.flatnonzero(among | (np.arange(len(among)) == 0))
+    objective, whole = setup.objective, setup.design
+    if len(terms) < whole.size:
+        encoded = whole.encoded.select(terms)
+        design = Design.build(encoded, plan_layout(encoded, whole.layout.devices), whole.checkpoint)
+        objective = replace(objective, design=design.scaled(whole.centre[terms], whole.factor[terms]))
+    minimizer = Minimizer(objective)
+    basis = find_basis(objective, setup.free[terms], minimizer.sample)
+    aliased, separated = np.zeros((2, whole.size), dtype=bool)
+    aliased[terms] = basis.aliased
+    aside = trace.aside(tol=1e-3, max_iter=ITERATIONS_BEFORE_DOUBT)
+    theta = (
+        minimizer.over(basis.objective)
+        .minimize(Penalty.none(basis.free), null_start(setup)[terms], aside)
+        .theta
+    )
+    lower, upper = np.isfinite(setup.bounds[:, terms])
+    limits = np.vstack([np.eye(len(terms))[lower], -np.eye(len(terms))[upper]])
+    separated[terms] = find_separated(basis, theta, trace, limits)
+    return aliased, separated
+
+
+def refuse_if_mle(setup: Setup, separated: Bools) -> None:
+    if setup.options.estimator == "mle" and separated.any():
+        raise FitError(
+            f"No maximum-likelihood estimate exists, because the labels are separated by {listed(setup.names(separated))}. "
+            'Use estimator "auto" or "firth", add a penalty, or leave those features out.'
+        )
+
+
+def prior_precision(setup: Setup, separated: Bools) -> Floats:
+    """The weak prior, as a ridge on the mean loss."""
+    precision = np.zeros(len(separated))
+    for term in np.flatnonzero(separated).tolist():
+        span = setup.design.encoded.span(term) or 2 * setup.spread[term] or 1 / setup.design.factor[term]
+        precision[term] = (span * setup.design.factor[term] / _PRIOR_SD_PER_SPAN) ** 2 / setup.total_weight
+    return precision

@@ -1,0 +1,67 @@
+"""Firth's estimator: the likelihood times Jeffreys' prior, which is finite on any data."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+from scipy.special import expit
+
+from logitfit.data import Floats
+from logitfit.engine.objective import weighted_sum
+from logitfit.estimators.basis import Basis, find_basis
+from logitfit.estimators.degeneracy import diagnose
+from logitfit.estimators.estimate import Curvature, Estimate
+from logitfit.estimators.setup import Setup
+from logitfit.estimators.start import helpful_start
+from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.proximal import ProximalNewton
+from logitfit.solvers.solution import Trace
+
+
+def fit_firth(setup: Setup, trace: Trace) -> Estimate:
+    _, separated = diagnose(setup, np.ones(setup.design.size, dtype=bool), trace)
+    basis = find_basis(setup.objective, setup.free)
+    objective, penalty = basis.objective, Penalty.none(basis.free)
+    # A weak ridge lands near the answer at a fraction of the cost of each step below.
+    ridge = np.where(np.arange(len(basis.free)) > 0, 0.1 / setup.total_weight, 0)
+    start = basis.from_terms(helpful_start(setup)) * basis.free
+    if setup.total_weight > 1000:
+        start = (
+            Minimizer(objective).minimize(penalty._replace(ridge=ridge), start, trace.aside(1e-2, 20)).theta
+        )
+    solver = ProximalNewton(
+        lambda theta: _penalized_loss(basis, theta, setup.total_weight),
+        lambda theta, terms, _: objective.derivatives(theta, terms)[2],
+        patience=10,
+    )
+    # Fisher scoring only estimates the way left, so it is held to a tenth of the tolerance.
+    trace = replace(trace, tol=trace.tol / 10)
+    solution = solver.minimize(penalty, start, trace)
+    assert solution is not None
+    trace.require_convergence(solution)
+    return Estimate(
+        estimator="firth",
+        theta=basis.to_terms(solution.theta),
+        trace=trace,
+        distance=solution.distance,
+        aliased=basis.aliased,
+        separated=separated,
+        curvature=Curvature(basis, solution.theta, objective.derivatives(solution.theta)[2]),
+    )
+
+
+def _penalized_loss(basis: Basis, theta: Floats, rows: float) -> tuple[float, Floats]:
+    """The mean loss less half the log determinant of the information, over the number of rows."""
+    objective, free = basis.objective, np.ix_(basis.free, basis.free)
+    loss, gradient, hessian = objective.derivatives(theta)
+    factor, failed = lapack.dpotrf(hessian[free])
+    if failed:
+        return np.inf, gradient
+    inverse = np.zeros_like(hessian)
+    inverse[free] = cho_solve((factor, False), np.eye(len(factor)))
+    margins = objective.margins(theta)
+    fitted, unfitted = expit(margins), expit(-margins)
+    leverage = np.abs(objective.signed_weight) * fitted * unfitted * objective.design.quadratic_forms(inverse)
+    adjustment = weighted_sum(objective.design, leverage * (0.5 - fitted))
+    return loss - float(np.log(factor.diagonal()).sum()) / rows, gradient - adjustment / rows

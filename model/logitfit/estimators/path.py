@@ -1,0 +1,110 @@
+"""Chooses the penalty by held-out log loss, along a warm-started path.
+
+A fold is the same design with other weights, so nothing is copied. Its own standard deviations enter
+through the penalty. The folds walk the path together, and stop once the curve has clearly turned up.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitfit.data import Floats, Ints
+from logitfit.engine.objective import Objective
+from logitfit.estimators.setup import Setup, measure_spread
+from logitfit.estimators.start import null_start
+from logitfit.evaluation.folds import Splits
+from logitfit.model import PenaltyPath
+from logitfit.progress import Reporter
+from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.solution import Trace
+
+_LASSO_POINTS, _RIDGE_POINTS = 50, 30
+# A coefficient this far out changes a held-out loss by far less than the folds differ.
+_FOLD_TOL = 1e-3
+_FOLD_ITERATIONS = 300
+_POINTS_PAST_THE_BEST = 4
+_CLEAR_RISE = 1.01
+
+
+@dataclass
+class _Fold:
+    minimizer: Minimizer
+    held_out: Objective
+    spread: Floats
+    theta: Floats
+    previous: Floats
+
+    def advance(self, penalty: Penalty, report: Reporter) -> float:
+        # The path is smooth between kinks, so carrying on as before is a better start than standing still.
+        guess = 2 * self.theta - self.previous
+        guess[(guess * self.theta <= 0) & (penalty.lasso > 0)] = 0
+        trace = Trace(_FOLD_TOL, _FOLD_ITERATIONS, report)
+        self.previous, self.theta = (
+            self.theta,
+            self.minimizer.minimize(penalty, guess, trace, warm=True).theta,
+        )
+        return self.held_out.evaluate(self.theta)[0]
+
+
+def choose_penalty(
+    setup: Setup, whole: Minimizer, splits: Splits, restrained: Callable[[Penalty], Penalty], report: Reporter
+) -> tuple[PenaltyPath, Floats]:
+    """Also gives coefficients near the optimum under the chosen penalty."""
+    base = restrained(setup.penalty())
+    exempt = base._replace(free=base.free & ~setup.penalized)
+    start = null_start(setup)
+    if setup.options.unpenalized or setup.objective.offset is not None:
+        start = whole.minimize(exempt, start, Trace(_FOLD_TOL, _FOLD_ITERATIONS, report.part(0, 0))).theta
+    strengths = _strengths(setup, base.slope(start, setup.objective.evaluate(start)[1]))
+    folds = [_fold(setup, whole, fitted, held_out, start) for fitted, held_out in splits]
+    shares = [np.abs(setup.objective.signed_weight[held_out]).sum() for _, held_out in splits]
+    losses, errors, nonzero, best = [], [], [], start
+    for index, strength in enumerate(strengths):
+        here, by_fold = report.part(index / len(strengths), index / len(strengths)), []
+        for fold in folds:
+            penalty = restrained(setup.penalty(strength, fold.spread))
+            varies = (fold.spread > 0) | (setup.spread == 0)
+            by_fold.append(fold.advance(penalty._replace(free=penalty.free & varies), here))
+        losses.append(float(np.average(by_fold, weights=shares)))
+        errors.append(float(np.std(by_fold, ddof=1) / np.sqrt(len(folds))))
+        nonzero.append(round(np.mean([np.count_nonzero(fold.theta[1:]) for fold in folds])))
+        lowest = int(np.argmin(losses))
+        if lowest == index:
+            best = np.median([fold.theta for fold in folds], axis=0)
+        if index - lowest >= _POINTS_PAST_THE_BEST and losses[-1] > _CLEAR_RISE * losses[lowest]:
+            break
+    walked = strengths[: len(losses)]
+    return PenaltyPath(
+        penalties=walked, log_loss=losses, std_error=errors, nonzero=nonzero, chosen=walked[lowest]
+    ), best
+
+
+def _fold(setup: Setup, whole: Minimizer, fitted: Ints, held_out: Ints, start: Floats) -> _Fold:
+    objective = setup.objective.only(fitted)
+    plain = objective
+    if setup.options.class_weight:
+        plain = Objective(
+            setup.design,
+            np.ones(setup.design.rows) if setup.training.weight is None else setup.training.weight,
+        ).only(fitted)
+    spread = measure_spread(plain, np.append(0, setup.schema.term_means))
+    return _Fold(
+        Minimizer(objective, whole.solver, whole), setup.objective.only(held_out), spread, start, start
+    )
+
+
+def _strengths(setup: Setup, slope: Floats) -> list[float]:
+    """From where every penalised coefficient is at or near 0, down to where the penalty hardly matters."""
+    mix, active = setup.options.l1_ratio, setup.penalized & setup.free
+    if not active.any():
+        return [1.0]
+    units, slope = setup.penalty_units()[active].clip(1e-40, 1e40), np.abs(slope[active]).clip(min=1e-12)
+    top, bottom = 100 / units.min() ** 2, 0.01 / setup.design.rows / units.max() ** 2
+    if mix:
+        top = (slope / units).max() / max(mix, 1e-3)
+        lasso_bottom = 1e-4 * slope.max() / units.max() / mix
+        bottom = min(lasso_bottom, bottom / (1 - mix) * 100) if mix < 1 else lasso_bottom
+    strengths: list[float] = np.geomspace(top, bottom, _LASSO_POINTS if mix else _RIDGE_POINTS).tolist()
+    return strengths

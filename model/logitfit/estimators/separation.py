@@ -1,0 +1,135 @@
+"""Whether a maximum-likelihood estimate exists, and if not, which terms run away.
+
+The rows overlap exactly when some strictly positive weights balance them (Stiemke's lemma). At any theta the
+residuals are positive weights that miss by the gradient, and a Newton step mends them and keeps them
+positive as long as it moves no row's log-odds by 1. So a short Newton step is a proof of existence.
+
+Without that proof, rows that keep running away are set aside until the rest do prove to overlap. Only
+directions that leave the rest unmoved can then separate anything, which makes the exact test small.
+"""
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import linprog
+from scipy.sparse import csr_array, eye_array, hstack
+
+from logitfit.data import Bools, Floats
+from logitfit.engine.objective import Objective
+from logitfit.errors import FitError
+from logitfit.estimators.basis import Basis, find_basis, is_well_conditioned
+from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.quadratic import minimize_quadratic
+from logitfit.solvers.solution import Trace
+
+_SHORT_SHIFT = 0.1
+_LEAST_CURVATURE = 1e-10
+_FAR_MARGIN = 7
+_NEGLIGIBLE = 1e-7
+_MOST_ROUNDS = 60
+_LINEAR_PROGRAM_SECONDS = 60
+_UNDECIDED = (
+    "Could not tell whether the labels are separated, as the data is too ill-conditioned: add a penalty."
+)
+
+
+def proves_overlap(objective: Objective, free: Bools, hessian: Floats, step: Floats) -> bool:
+    """`step` is the Newton step that this exact Hessian gives."""
+    if not is_well_conditioned(hessian / max(hessian.diagonal().max(), 1e-300), free, _LEAST_CURVATURE):
+        return False
+    weight = np.abs(objective.signed_weight)
+    # Standardised terms have mean square 1, which limits how long any one row can be.
+    if step @ step * len(step) < _SHORT_SHIFT**2 * weight.min():
+        return True
+    return bool(np.abs(objective.design.times(step)[weight > 0]).max() < _SHORT_SHIFT)
+
+
+def find_separated(basis: Basis, theta: Floats, trace: Trace, limits: Floats | None = None) -> Bools:
+    """The terms with no finite estimate. Bounds allow only directions d with `limits @ d >= 0`."""
+    sides = np.sign(basis.objective.signed_weight)
+    null, theta = _free_directions(basis, theta, trace, sides)
+    if null is not None:
+        in_terms = basis.to_terms(null)
+        limits = np.zeros((0, null.shape[1])) if limits is None else limits @ in_terms
+        span = _separating_span(basis.objective, null, theta, sides, limits)
+        directions = np.abs(in_terms @ span)
+        if directions.size:
+            separated: Bools = (directions > _NEGLIGIBLE * directions.max(axis=0)).any(axis=1)
+            return separated & (np.arange(len(theta)) > 0)
+    return np.zeros(len(theta), dtype=bool)
+
+
+def _free_directions(
+    whole: Basis, theta: Floats, trace: Trace, sides: Floats
+) -> tuple[Floats | None, Floats]:
+    """The directions that move no row which is proved to overlap, and the theta that was reached."""
+    kept, part = np.ones(len(sides), dtype=bool), Basis(whole.objective, whole.free)
+    offset = 0 if whole.objective.offset is None else whole.objective.offset
+    for _ in range(_MOST_ROUNDS):
+        objective, penalty, here = part.objective, Penalty.none(part.free), part.from_terms(theta)
+        _, gradient, hessian = objective.derivatives(here)
+        step = minimize_quadratic(hessian, gradient, here, penalty) - here
+        if proves_overlap(objective, part.free, hessian, step):
+            return part.null, theta
+        ahead = sides * objective.design.times(here)
+        outward, margin = sides * objective.design.times(step) > 3 * _SHORT_SHIFT, ahead + sides * offset
+        leaving = kept & (((margin > _FAR_MARGIN) & outward) | (margin > 2 * _FAR_MARGIN))
+        kept &= ~leaving
+        if not kept.any() or ahead.min() > _NEGLIGIBLE:
+            return np.eye(len(theta))[:, whole.free], theta
+        if leaving.any():
+            part = find_basis(whole.objective.only(np.flatnonzero(kept)), whole.free)
+        else:
+            aside = trace.aside(tol=1e-3, max_iter=6)
+            theta = part.to_terms(Minimizer(objective, "newton").minimize(penalty, here, aside).theta)
+    raise FitError(_UNDECIDED)
+
+
+def _separating_span(
+    objective: Objective, null: Floats, theta: Floats, sides: Floats, limits: Floats
+) -> Floats:
+    """The span, within `null`, of the directions that move rows only towards their own label."""
+    design, count = objective.design, null.shape[1]
+    lengths = np.linalg.norm(null, axis=0)
+    blend = null @ (np.random.default_rng(0).uniform(1, 2, count) / lengths)
+    moved = np.flatnonzero(np.abs(design.times(blend)) > _NEGLIGIBLE)
+    if not len(moved):
+        return np.zeros((count, 0))
+    part = design if len(moved) == design.rows else design.take(moved)
+    # The fit has usually run along a direction that separates all of these rows, and that settles it.
+    guess = np.linalg.lstsq(null, theta, rcond=None)[0]
+    if not len(limits) and (sides[moved] * part.times(null @ guess)).min() > _NEGLIGIBLE:
+        return np.eye(count)
+    rows = np.column_stack([part.times(direction) for direction in (null / lengths).T]) * sides[moved, None]
+    rows, limits = _distinct_unit_rows(rows), _distinct_unit_rows(limits / lengths)
+    constraints = np.vstack([rows, limits])
+    strict = _can_be_positive(constraints)
+    if not strict[: len(rows)].any():
+        return np.zeros((count, 0))
+    if strict.all():
+        return np.eye(count)
+    tied = np.linalg.qr(constraints[~strict], mode="r")
+    span: Floats = null_space(tied, rcond=_NEGLIGIBLE) / lengths[:, None]
+    return span
+
+
+def _distinct_unit_rows(rows: Floats) -> Floats:
+    lengths = np.linalg.norm(rows, axis=1)
+    unit = rows[lengths > _NEGLIGIBLE] / lengths[lengths > _NEGLIGIBLE, None]
+    return np.unique(unit.round(12) + 0.0, axis=0)
+
+
+def _can_be_positive(rows: Floats) -> Bools:
+    """Which products row·v can be above 0 while none is below: maximise Σt with 0 ≤ t ≤ min(1, row·v)."""
+    count, width = rows.shape
+    result = linprog(
+        np.append(np.zeros(width), -np.ones(count)),
+        A_ub=hstack([csr_array(-rows), eye_array(count)]),
+        b_ub=np.zeros(count),
+        bounds=[(None, None)] * width + [(0, 1)] * count,
+        options={"time_limit": _LINEAR_PROGRAM_SECONDS},
+    )
+    if not result.success:
+        raise FitError(_UNDECIDED)
+    strict: Bools = result.x[width:] > 0.5
+    return strict

@@ -1,0 +1,120 @@
+"""Refuses what cannot be fitted on this data, without fitting it. Nothing here imports JAX."""
+
+from collections import Counter
+
+import numpy as np
+
+from logitfit.errors import InputError
+from logitfit.evaluation.folds import Splits, splits
+from logitfit.features.columns import TrainingSet
+from logitfit.features.learn import learn_schema
+from logitfit.features.levels import level_text
+from logitfit.features.schema import INTERCEPT, Schema
+from logitfit.limits import MAX_HESSIAN_TERMS
+from logitfit.options import Hyperparameters, Spec, Start, Validation
+
+_PENALTY_FOLDS = 5
+
+
+def check(training: TrainingSet, spec: Spec) -> Schema:
+    """Raises InputError, or else gives the schema that a fit will use."""
+    options, schema = spec.hyperparameters, learn_schema(training, spec)
+    _check_names(schema, options)
+    _check_width(training, spec, len(schema.term_means))
+    class_weights(training, options)
+    if training.cluster is not None and training.cluster.min() == training.cluster.max():
+        raise InputError(f"The column {options.cluster!r} has one cluster only: use a column with more.")
+    if spec.validation:
+        splits(training, spec.validation, options.seed)
+    if options.penalty == "cv":
+        penalty_folds(training, spec)
+    return schema
+
+
+def is_wide(training: TrainingSet, spec: Spec, terms: int) -> bool:
+    """Whether `auto` must turn to a ridge."""
+    rows = max(len(training), training.total_weight if spec.weight_type == "frequency" else 0)
+    return terms > min(rows, MAX_HESSIAN_TERMS)
+
+
+def penalty_folds(training: TrainingSet, spec: Spec) -> Splits:
+    """The folds that choose a penalty. They keep to the groups or the times of `validation`."""
+    asked, positives = spec.validation or Validation(folds=_PENALTY_FOLDS), int(training.y.sum())
+    most = min(asked.folds or _PENALTY_FOLDS, positives, len(training) - positives)
+    for folds in range(max(2, most), 1, -1):
+        try:
+            return splits(
+                training,
+                Validation(folds=folds, group=asked.group, order_by=asked.order_by),
+                spec.hyperparameters.seed,
+            )
+        except InputError as error:
+            cause = error
+    raise InputError(f'penalty "cv" cannot split these rows; send a number instead. {cause}')
+
+
+def class_weights(training: TrainingSet, options: Hyperparameters) -> tuple[float, float] | None:
+    """The weights of the negative label and of the positive one."""
+    if options.class_weight is None:
+        return None
+    if options.class_weight == "balanced":
+        share = float(np.average(training.y, weights=training.weight))
+        return 0.5 / (1 - share), 0.5 / share
+    labels, weights = [level_text(training.negative), level_text(training.positive)], [1.0, 1.0]
+    folded = [label.casefold() for label in labels]
+    for key, weight in options.class_weight.items():
+        text = level_text(key)
+        if text.casefold() not in folded:
+            raise InputError(
+                f"class_weight names {key[:80]!r}, but the labels are {labels[0]!r} and {labels[1]!r}."
+            )
+        weights[labels.index(text) if text in labels else folded.index(text.casefold())] = weight
+    return weights[0], weights[1]
+
+
+def _check_names(schema: Schema, options: Hyperparameters) -> None:
+    if len({INTERCEPT, *schema.terms}) <= len(schema.terms):
+        repeated = Counter([INTERCEPT, *schema.terms]).most_common(1)[0][0]
+        raise InputError(f"Two terms would both be named {repeated[:80]!r}: rename that column or level.")
+    if not (options.unpenalized or options.bounds):
+        return
+    features = {feature.name for feature in schema.features}
+    for option, names, known in [
+        ("unpenalized", options.unpenalized, features),
+        ("bounds", options.bounds, features.union(schema.terms)),
+    ]:
+        if unknown := [name for name in names if name not in known]:
+            some = ", ".join(repr(feature.name[:40]) for feature in schema.features[:10])
+            raise InputError(
+                f"{option} names {unknown[0][:80]!r}, which is not a feature. The features include {some}."
+            )
+    exempt = set(options.unpenalized)
+    if sum(feature.width for feature in schema.features if feature.name in exempt) > MAX_HESSIAN_TERMS:
+        raise InputError(f"At most {MAX_HESSIAN_TERMS} terms can be unpenalized: name fewer features.")
+
+
+def _check_width(training: TrainingSet, spec: Spec, terms: int) -> None:
+    options = spec.hyperparameters
+    if isinstance(options.init, Start) and len(options.init.beta) != terms:
+        raise InputError(
+            f"init has {len(options.init.beta)} values in beta, but the model has {terms} terms."
+        )
+    if isinstance(options.init, Start) and options.init.alpha and not options.fit_intercept:
+        raise InputError("init has an alpha, but fit_intercept is false: drop one of them.")
+    if terms > MAX_HESSIAN_TERMS:
+        for option, needs_hessian in [
+            ("estimator", options.estimator != "auto"),
+            ("solver", options.solver == "newton"),
+            ("init", options.init == "ols"),
+        ]:
+            if needs_hessian:
+                raise InputError(
+                    f'{option} "{getattr(options, option)}" takes at most {MAX_HESSIAN_TERMS} terms, '
+                    f"and this model has {terms}: leave {option} out, or use fewer features."
+                )
+    wants_errors = options.cluster or options.covariance == "robust"
+    if wants_errors and options.estimator == "auto" and is_wide(training, spec, terms):
+        raise InputError(
+            f"{terms} terms for {len(training)} rows need a penalty, and a penalised fit has no standard errors: "
+            "use fewer features, or drop covariance and cluster."
+        )

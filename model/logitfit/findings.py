@@ -1,0 +1,71 @@
+"""Tells the caller what a fit found in the data, and each choice that it made for them."""
+
+import numpy as np
+
+from logitfit.data import Bools, Floats
+from logitfit.features.schema import CategoryFeature
+from logitfit.features.wording import listed
+from logitfit.fitting import Fit
+from logitfit.leaks import perfect_predictors
+from logitfit.model import Diagnostics
+
+
+def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
+    setup, estimate = fit.setup, fit.estimate
+
+    def names(chosen: Bools | None) -> list[str]:
+        return [] if chosen is None else setup.names(chosen)
+
+    outside = np.count_nonzero((scores < 0) | (scores > 1)) if estimate.estimator == "ols" else None
+    return Diagnostics(
+        aliased=names(estimate.aliased),
+        separated=names(estimate.separated),
+        ignored=list(setup.training.ignored),
+        at_bound=names(setup.at_bound(estimate.theta)),
+        rows_outside_unit_interval=None if outside is None else int(outside),
+    )
+
+
+def warnings(fit: Fit, found: Diagnostics) -> list[str]:
+    setup, options = fit.setup, fit.setup.options
+    gappy = [feature for feature in setup.schema.features if feature.missing_share]
+    filled = [feature.name for feature in gappy if not isinstance(feature, CategoryFeature)]
+    levelled = [feature.name for feature in gappy if isinstance(feature, CategoryFeature)]
+    leaks = perfect_predictors(setup.training)
+    remedy = "A weak prior keeps those terms finite."
+    if options.uses_gd or fit.estimate.estimator == "firth":
+        remedy = "Gradient descent keeps growing them." if options.uses_gd else "Firth's estimate is finite."
+    candidates = [
+        (filled, f"Gaps in {listed(filled)} were filled with the mean, and marked by a (missing) term."),
+        (levelled, f"Gaps in {listed(levelled)} were made a level of their own, (missing)."),
+        (leaks, f"The target is predicted perfectly by {listed(leaks)} alone, which is usually a leak."),
+        (
+            found.aliased,
+            f"These terms are constant or repeat earlier ones, so their beta is 0: {listed(found.aliased)}.",
+        ),
+        (
+            found.separated,
+            f"The labels are separated, so {listed(found.separated)} would have no finite estimate. {remedy}",
+        ),
+        (
+            found.at_bound,
+            f"These terms are at a bound, so they have no standard error: {listed(found.at_bound)}.",
+        ),
+        (
+            fit.estimate.estimator == "penalized" and not options.penalized,
+            f"{len(fit.equation.beta)} terms are too many for an unpenalised fit of these rows, so this is a ridge.",
+        ),
+        (
+            options.class_weight,
+            "class_weight shifts the scores, so the probabilities are no longer calibrated.",
+        ),
+        (
+            found.rows_outside_unit_interval,
+            f"{found.rows_outside_unit_interval} training rows were fitted outside [0, 1]; scores are clipped to it.",
+        ),
+    ]
+    return [
+        *setup.training.warnings,
+        *(text for applies, text in candidates if applies),
+        *fit.estimate.warnings,
+    ]

@@ -1,0 +1,40 @@
+"""Identifies the data that a model was fitted on."""
+
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from logitfit.data import Matrix
+from logitfit.features.columns import CategoryColumn, TrainingSet
+from logitfit.model import DataSummary
+from logitfit.threads import map_large
+
+
+def summarise(training: TrainingSet) -> DataSummary:
+    arrays = [vector for vector in (training.y, training.weight, training.offset) if vector is not None]
+    labels: list[object] = [training.positive, training.negative]
+    if isinstance(training.inputs, Matrix):
+        values = training.inputs.values
+        labels += [values.shape, training.inputs.names and list(training.inputs.names)]
+        dense = isinstance(values, np.ndarray)
+        arrays += np.array_split(values, 8) if dense else [values.data, values.indices, values.indptr]  # type: ignore
+    else:
+        for column in training.inputs:
+            is_category = isinstance(column, CategoryColumn)
+            labels += [column.name, column.levels] if isinstance(column, CategoryColumn) else [column.name]
+            arrays.append(column.codes.astype(np.int32, copy=False) if is_category else column.values)  # type: ignore
+    digests = map_large(_digest, arrays, sum(array.size for array in arrays))
+    return DataSummary(
+        hash=f"xxh3:{xxhash.xxh3_128_hexdigest(repr(labels).encode() + b''.join(digests))}",
+        rows=len(training) + sum(training.dropped.values()),
+        rows_used=len(training),
+        rows_dropped=training.dropped,
+        positives=int(np.count_nonzero(training.y)),
+        total_weight=training.total_weight,
+    )
+
+
+def _digest(array: NDArray[Any]) -> bytes:
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

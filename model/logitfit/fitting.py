@@ -1,0 +1,56 @@
+"""One fit: from a training set to its coefficients."""
+
+from dataclasses import dataclass
+
+from logitfit.engine import runtime
+from logitfit.estimators.estimate import Estimate
+from logitfit.estimators.firth import fit_firth
+from logitfit.estimators.likelihood import fit_likelihood
+from logitfit.estimators.linear import fit_linear
+from logitfit.estimators.penalized import fit_penalized
+from logitfit.estimators.setup import Setup, set_up
+from logitfit.estimators.stepped import fit_stepped
+from logitfit.feasibility import is_wide
+from logitfit.features.columns import TrainingSet
+from logitfit.features.schema import Schema
+from logitfit.model import Equation
+from logitfit.options import Spec
+from logitfit.progress import Reporter
+from logitfit.solvers.solution import Trace
+
+
+@dataclass(frozen=True)
+class Fit:
+    setup: Setup
+    estimate: Estimate
+    equation: Equation
+
+
+def fit(training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | None = None) -> Fit:
+    """`schema` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
+    report = report or Reporter()
+    with runtime.fitting():
+        setup = set_up(training, spec, schema, report.again)
+        estimate = _estimate(setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report))
+    alpha, beta = setup.in_callers_units(estimate.theta)
+    equation = Equation(
+        schema=schema,
+        alpha=alpha,
+        beta=beta.tolist(),
+        estimator=estimate.estimator,
+        positive=training.positive,
+        negative=training.negative,
+    )
+    return Fit(setup, estimate, equation)
+
+
+def _estimate(setup: Setup, trace: Trace) -> Estimate:
+    options = setup.options
+    if options.uses_gd:
+        return fit_stepped(setup, trace)
+    if options.estimator == "ols":
+        return fit_linear(setup, trace)
+    if options.estimator == "firth":
+        return fit_firth(setup, trace)
+    too_wide = options.estimator == "auto" and is_wide(setup.training, setup.spec, setup.design.size - 1)
+    return fit_penalized(setup, trace) if options.penalized or too_wide else fit_likelihood(setup, trace)

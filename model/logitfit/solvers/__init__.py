@@ -1,0 +1,1 @@
+"""Minimisers of the loss plus the penalty, in standardised units."""

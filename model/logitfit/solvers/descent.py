@@ -1,0 +1,91 @@
+"""The line search that the Newton and quasi-Newton solvers share: one pass over the data for each step."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from logitfit.solvers.loop import Problem, State
+from logitfit.solvers.penalty import Vector
+from logitfit.solvers.solution import Status
+
+SHORTEST_STEP = 1e-14
+_LOSS_NOISE = 1e-13
+
+
+class Search(NamedTuple):
+    gradient: Array
+    direction: Array
+    length: Array
+    memory: Any
+
+    @staticmethod
+    def start(size: int, memory: Any = None) -> "Search":
+        zeros: Any = np.zeros(size)
+        return Search(zeros, zeros, np.float64(1), memory)  # type: ignore[arg-type]
+
+
+class Probe(NamedTuple):
+    """What a solver makes of a trial point."""
+
+    loss: Array
+    gradient: Array
+    direction: Array
+    distance: Array
+    memory: Any
+
+
+def improves(before: Vector, after: Vector, slope: Vector, bend: Vector) -> Vector:
+    """Whether a move gains enough, given the slope along it at its start and that slope's rise by its end.
+
+    Near the optimum the gain is lost in the loss's rounding, and only the slopes can tell.
+    """
+    within_noise = after <= before + _LOSS_NOISE * abs(before)
+    return (after < before + 1e-4 * slope) | (within_noise & (bend <= -1.9 * slope))
+
+
+def step_size(theta: Vector, direction: Vector) -> Vector:
+    """In standardised units, or relative to a coefficient so large that floats cannot resolve those."""
+    return (abs(direction) / (1 + abs(theta) / 100)).max()
+
+
+def longest_length(theta: Vector, direction: Vector) -> Vector:
+    """Where the loss is nearly flat a Newton step is huge, so it may only multiply the coefficients."""
+    reach = 10 * (1 + abs(theta).max())
+    return reach / theta.__array_namespace__().maximum(reach, abs(direction).max())
+
+
+def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> State:
+    penalty, search = problem.penalty, state.memory
+    slope = penalty.slope(state.theta, search.gradient)
+    trial = jnp.clip(state.theta + search.length * search.direction, *penalty.face(state.theta, slope))
+    trial = jnp.where(penalty.free, trial, state.theta)
+    found = probe(trial)
+    loss, move = found.loss + penalty.value(trial), trial - state.theta
+    along, bend = slope @ move, (found.gradient - search.gradient + penalty.ridge * move) @ move
+    accepted = (state.iteration < 0) | improves(state.loss, loss, along, bend)
+    shorter = search.length * jnp.clip(jnp.nan_to_num(-along / bend), 0.1, 0.5)
+
+    def choose(new: Array, old: Array) -> Array:
+        return jnp.where(accepted, new, old)
+
+    iteration, distance = state.iteration + accepted, choose(found.distance, state.distance)
+    converged = distance <= problem.tol / 2
+    stalled = ~(choose(jnp.ones(()), shorter) > SHORTEST_STEP) | jnp.isnan(distance)
+    status = jnp.select(
+        [converged, stalled, iteration >= problem.max_iter],
+        [Status.CONVERGED, Status.STALLED, Status.OUT_OF_ITERATIONS],
+        Status.RUNNING,
+    )
+    # The last direction is known to be tiny, so it is taken without another pass.
+    last = jnp.clip(trial + found.direction, *penalty.face(trial, penalty.slope(trial, found.gradient)))
+    theta = jnp.where(converged & penalty.free, last, choose(trial, state.theta))
+    search = Search(
+        choose(found.gradient, search.gradient),
+        choose(found.direction, search.direction),
+        choose(longest_length(trial, found.direction), shorter),
+        found.memory,
+    )
+    return State(theta, choose(loss, state.loss), iteration, distance, status.astype(int), search)

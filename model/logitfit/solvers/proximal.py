@@ -1,0 +1,103 @@
+"""Proximal Newton: each step solves a quadratic model exactly, which gives the lasso its exact zeros.
+
+The set of moving terms changes size at every step, so this loop runs on the host, over compiled passes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitfit.data import Floats, Ints
+from logitfit.limits import MAX_HESSIAN_TERMS
+from logitfit.solvers.descent import SHORTEST_STEP, improves, longest_length, step_size
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.quadratic import minimize_quadratic
+from logitfit.solvers.solution import Solution, Status, Trace
+
+_TERMS_ALWAYS_KEPT = 256
+
+
+@dataclass
+class ProximalNewton:
+    """Keeps its Hessian from one call to the next, mended by BFGS, for as long as the steps shrink quickly."""
+
+    evaluate: Callable[[Floats], tuple[float, Floats]]
+    hessian_of: Callable[[Floats, Ints, bool], Floats]
+    """Given theta, the terms, and whether a rough one has already proved too slow."""
+    patience: int = 2
+    """How many slow steps it takes to renew the Hessian. At 0, every step does."""
+    terms: Ints | None = None
+    hessian: Floats | None = None
+
+    def minimize(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution | None:
+        """None if more terms must move than a Hessian can hold."""
+        loss, gradient = self.evaluate(theta)
+        loss += penalty.value(theta)
+        trace.record([loss], np.inf)
+        previous, slow_steps, renewals = np.inf, 0, 0
+        while True:
+            slope, interior = penalty.slope(theta, gradient), penalty.interior(theta)
+            wanted = interior | (slope != 0)
+            covered = self.terms is not None and wanted[self.terms].sum() == wanted.sum()
+            if self.terms is None or self.hessian is None or not covered or slow_steps >= self.patience:
+                if interior.sum() >= MAX_HESSIAN_TERMS and not covered:
+                    return None
+                self.terms = _working_set(penalty, theta, gradient)
+                self.hessian = self.hessian_of(theta, self.terms, renewals >= 3)
+                renewals, slow_steps = renewals + (slow_steps > 0), 0
+                covered = wanted[self.terms].sum() == wanted.sum()
+            target, terms = theta.copy(), self.terms
+            target[terms] = minimize_quadratic(
+                self.hessian, gradient[terms], theta[terms], penalty.take(terms)
+            )
+            distance = float(step_size(theta, target - theta))
+            if distance <= trace.tol / 2 and covered:
+                return Solution(target, Status.CONVERGED, distance)
+            if trace.remaining <= 0:
+                return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
+            found = self._search(penalty, theta, loss, gradient, target)
+            if found is None:
+                return Solution(theta, Status.STALLED, distance)
+            trace.record([loss, found[1]], distance)
+            self._mend((found[0] - theta)[terms], (found[2] - gradient)[terms])
+            (theta, loss, gradient), slow_steps = found, slow_steps + (distance > 0.4 * previous)
+            previous = distance
+
+    def _search(
+        self, penalty: Penalty, theta: Floats, loss: float, gradient: Floats, target: Floats
+    ) -> tuple[Floats, float, Floats] | None:
+        length = longest_length(theta, target - theta)
+        while length > SHORTEST_STEP:
+            trial = target if length == 1 else theta + length * (target - theta)
+            new_loss, new_gradient = self.evaluate(trial)
+            new_loss, move = new_loss + penalty.value(trial), trial - theta
+            along = (gradient + penalty.ridge * theta) @ move + penalty.lasso @ (
+                np.abs(trial) - np.abs(theta)
+            )
+            if improves(loss, new_loss, along, (new_gradient - gradient + penalty.ridge * move) @ move):
+                return trial, new_loss, new_gradient
+            length *= 0.3
+        return None
+
+    def _mend(self, move: Floats, change: Floats) -> None:
+        assert self.hessian is not None
+        predicted = self.hessian @ move
+        bend, predicted_bend = move @ change, move @ predicted
+        # Along a direction that the loss ignores, both are rounding noise.
+        if min(bend, predicted_bend) > 1e-6 * (self.hessian.diagonal() @ move**2):
+            self.hessian += np.outer(change, change / bend) - np.outer(predicted, predicted / predicted_bend)
+
+
+def _working_set(penalty: Penalty, theta: Floats, gradient: Floats) -> Ints:
+    """The terms that are moving, and as many again of those nearest to it."""
+    interior = penalty.interior(theta)
+    count = min(max(_TERMS_ALWAYS_KEPT, 2 * int(interior.sum())), MAX_HESSIAN_TERMS + 1)
+    if count >= len(theta):
+        return np.arange(len(theta))
+    slope = np.abs(penalty.slope(theta, gradient))
+    urgency = np.where(slope > 0, slope, np.minimum(np.abs(gradient) - penalty.lasso, 0))
+    urgency[~penalty.free] = -np.inf
+    urgency[interior] = np.finfo(float).max
+    urgency[0] = np.inf
+    return np.sort(np.argpartition(-urgency, count)[:count])

@@ -1,0 +1,103 @@
+"""From labelled rows to a finished model."""
+
+import time
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+
+import jax
+import numpy as np
+
+from logitfit import findings
+from logitfit.data import Examples
+from logitfit.engine import runtime
+from logitfit.evaluation.metrics import measure
+from logitfit.evaluation.profile import profile_training
+from logitfit.evaluation.threshold import choose_threshold
+from logitfit.feasibility import check
+from logitfit.features.prepare import prepare
+from logitfit.fingerprint import summarise
+from logitfit.fitting import fit
+from logitfit.inference.covariance import in_callers_units, uncertainty
+from logitfit.inference.statistics import statistics
+from logitfit.model import Model, ModelMetrics, Timings
+from logitfit.options import Spec
+from logitfit.progress import Listener, Reporter
+from logitfit.scoring.margins import probabilities
+from logitfit.tables.limits import DEFAULT_LIMITS, Limits
+from logitfit.validation import scores_of, validate
+
+
+def train(
+    examples: Examples,
+    spec: Spec | None = None,
+    progress: Listener | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Model:
+    """Raises InputError for data or options that cannot be used, and FitError for a fit that fails."""
+    spec, report = spec or Spec(), Reporter.to(progress)
+    began, compiling_before = time.perf_counter(), runtime.compile_seconds()
+    report.part(0, 0, "loading")()
+    training = prepare(examples, spec, limits)
+    schema = check(training, spec)
+    loaded = time.perf_counter()
+
+    main_share = 0.9 / (1 + (0 if spec.validation is None else spec.validation.folds or 1))
+    fitted = fit(training, spec, schema, report.part(0, main_share))
+    setup, estimate, equation = fitted.setup, fitted.estimate, fitted.equation
+    with runtime.fitting():
+        found = uncertainty(setup, estimate)
+    held_out = spec.validation and validate(
+        training, spec, spec.validation, report.part(main_share, 0.9, "validating")
+    )
+    compiling = runtime.compile_seconds() - compiling_before
+    fitting = max(0.0, time.perf_counter() - loaded - compiling)
+
+    report.part(0.9, 1, "measuring")()
+    scores = scores_of(equation, training)
+    chances = probabilities(equation, scores)
+    threshold = (
+        held_out.threshold
+        if held_out
+        else choose_threshold(spec.threshold, training.y, chances, training.weight)
+    )
+    metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
+    diagnostics = findings.diagnostics(fitted, scores)
+    return Model(
+        schema=schema,
+        alpha=equation.alpha,
+        beta=equation.beta,
+        estimator=estimate.estimator,
+        positive=training.positive,
+        negative=training.negative,
+        threshold=float(threshold),
+        covariance=found and in_callers_units(setup, found),
+        hyperparameters=replace(setup.options, penalty=estimate.penalty),
+        validation=spec.validation,
+        weight_type=spec.weight_type,
+        converged=estimate.converged,
+        iterations=estimate.trace.iterations,
+        optimality=float(np.nan_to_num(estimate.distance, nan=np.finfo(float).max)),
+        history=estimate.trace.history,
+        device=runtime.describe(setup.design.layout.devices),
+        data=summarise(training),
+        metrics=ModelMetrics(train=metrics, validation=held_out.metrics if held_out else None),
+        statistics=statistics(setup, estimate, found, metrics.log_loss),
+        path=estimate.path,
+        profile=profile_training(equation, training, chances),
+        diagnostics=diagnostics,
+        warnings=findings.warnings(fitted, diagnostics),
+        versions=_versions(),
+        timings=Timings(
+            load=loaded - began, compile=compiling, fit=fitting, total=time.perf_counter() - began
+        ),
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    try:
+        ours = version("logitd")
+    except PackageNotFoundError:
+        ours = "source"
+    return {"logitd": ours, "jax": jax.__version__, "numpy": np.__version__}

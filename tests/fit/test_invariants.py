@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, theta
+
+OPTIONS = st.sampled_from(
+    [
+        {},
+        {"covariance": "robust"},
+        {"estimator": "firth"},
+        {"estimator": "ols"},
+        {"penalty": 0.02},
+        {"penalty": 0.02, "l1_ratio": 0.5},
+        {"class_weight": "balanced"},
+        {"epochs": 20},
+    ]
+)
+each_fit = given(seed=st.integers(0, 10**6), options=OPTIONS)
+
+
+def with_gaps(seed):
+    data = frame(150, seed)
+    data.loc[::9, "age"], data.loc[::13, "plan"] = np.nan, None
+    return data
+
+
+def assert_same(one, other):
+    assert one.schema.terms == other.schema.terms
+    assert theta(one) == pytest.approx(theta(other), abs=2e-6)
+    assert one.metrics.train.log_loss == pytest.approx(other.metrics.train.log_loss, rel=1e-5)
+    if one.covariance or other.covariance:
+        assert one.covariance.std_errors == pytest.approx(other.covariance.std_errors, rel=1e-5)
+        assert one.statistics.bic == pytest.approx(other.statistics.bic)
+
+
+@settings(max_examples=25)
+@each_fit
+def test_frequency_weights_equal_repeated_rows(seed, options):
+    data, roles = with_gaps(seed), {"features": FEATURES, "offset": "shift"}
+    repeated = data.loc[data.index.repeat(data.w.astype(int))]
+    assert_same(fit_table(data, weight="w", **roles, **options), fit_table(repeated, **roles, **options))
+
+
+@settings(max_examples=15)
+@each_fit
+def test_zero_weights_equal_dropped_rows(seed, options):
+    data = with_gaps(seed)
+    data["w"] = (data.w > 1) * 1.0
+    data.loc[data.w == 0, "region"] = "only where the weight is 0"
+    weighted = fit_table(data, features=FEATURES, weight="w", **options)
+    assert_same(weighted, fit_table(data[data.w > 0], features=FEATURES, **options))
+
+
+@settings(max_examples=25)
+@each_fit
+def test_row_order_column_order_and_units_change_no_prediction(seed, options):
+    data = with_gaps(seed)
+    other = data.assign(age=data.age * 1e-9, spend=data.spend * 1e7 + 1.7e12)[["y", *FEATURES[::-1]]]
+    shuffled = fit_table(other.sample(frac=1, random_state=seed), **options)
+    want = log_odds(fit_table(data, features=FEATURES, **options), data)
+    assert log_odds(shuffled, other) == pytest.approx(want, abs=1e-5)
+
+
+@settings(max_examples=20)
+@each_fit
+def test_sparse_equals_dense(seed, options):
+    X, y = matrix(700, 6, seed)
+    X[X < 0.5] = 0
+    X[:, 2], X[:, 4] = X[:, 2] + 1e3, 0
+    assert_same(fit_matrix(sparse.csr_array(X), y, **options), fit_matrix(X, y, **options))
+
+
+@pytest.mark.parametrize("unit", [1e-250, 1e-30, 1e30, 1e250])
+def test_any_unit_that_floats_can_hold(unit):
+    X, y = matrix()
+    assert np.array(fit_matrix(X * unit, y).beta) * unit == pytest.approx(fit_matrix(X, y).beta)

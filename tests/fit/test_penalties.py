@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from glum import GeneralizedLinearRegressor
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.special import expit
+
+from logitfit.feasibility import penalty_folds
+from logitfit.features.columns import TrainingSet
+from logitfit.options import Spec
+from tests.fit.tables import FEATURES, dummies, fit_matrix, fit_table, frame, log_odds, matrix, theta
+
+
+def worst_violation(X, y, model, lower=-np.inf, upper=np.inf, exempt=()):
+    """Of the optimality conditions, in standardised units: a proximal step from the optimum stays there."""
+    options, spread = model.hyperparameters, X.std(axis=0)
+    beta, residuals = model.beta * spread, expit(model.alpha + X @ model.beta) - y
+    strength = options.penalty * ~np.isin(np.arange(len(beta)), exempt)
+    moved = beta - X.T @ residuals / len(y) / spread - strength * (1 - options.l1_ratio) * beta
+    shrunk = np.sign(moved) * np.maximum(np.abs(moved) - strength * options.l1_ratio, 0)
+    return max(abs(residuals.mean()), np.abs(np.clip(shrunk, lower * spread, upper * spread) - beta).max())
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0, 0.5, 1]),
+    st.sampled_from([1e-4, 0.01, 0.1]),
+    st.sampled_from(["auto", "newton", "lbfgs"]),
+    st.booleans(),
+)
+def test_the_optimality_conditions_hold(seed, l1_ratio, penalty, solver, bounded):
+    X, y = matrix(120, 8, seed, correlation=0.9)
+    X *= np.geomspace(0.01, 100, 8)
+    bounds = {"x1": (0.0, None), "x2": (None, 0.0), "x3": (0.5, 1.0)} if bounded else {}
+    lower, upper = np.full(8, -np.inf), np.full(8, np.inf)
+    if bounded:
+        lower[[1, 3]], upper[[2, 3]] = (0, 0.5), (0, 1)
+    model = fit_matrix(
+        X, y, penalty=penalty, l1_ratio=l1_ratio, solver=solver, bounds=bounds, unpenalized=["x0"]
+    )
+    assert worst_violation(X, y, model, lower, upper, exempt=[0]) < 1e-6
+    assert np.all((lower <= model.beta) & (model.beta <= upper))
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"epochs": 5000, "learning_rate": 0.5}])
+def test_the_elastic_net_is_glums_with_exact_zeros(options):
+    X, y = matrix(300, 8)
+    peer = GeneralizedLinearRegressor(family="binomial", alpha=0.03, l1_ratio=0.7, gradient_tol=1e-10).fit(
+        X, y
+    )
+    model = fit_matrix(X, y, penalty=0.03, l1_ratio=0.7, standardize=False, **options)
+    assert theta(model) == pytest.approx(np.append(peer.intercept_, peer.coef_), abs=1e-6)
+    assert np.array_equal(np.array(model.beta) == 0, peer.coef_ == 0) and 0 in model.beta
+
+
+def test_a_lasso_gives_every_level_a_term_though_they_add_up_to_the_intercept():
+    data = frame()
+    model = fit_table(data, features=FEATURES, penalty=0.001, l1_ratio=1)
+    assert worst_violation(dummies(data, drop_first=False)[:, 1:], data.y.to_numpy(), model) < 1e-6
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_lasso_with_far_more_columns_than_rows(form):
+    X, y = matrix(80, 600, correlation=0.3)
+    X[np.abs(X) < 1.2] = 0
+    assert worst_violation(X, y, fit_matrix(form(X), y, penalty=0.01, l1_ratio=1)) < 1e-6
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_curve_is_that_of_separate_fits_to_each_fold(l1_ratio):
+    X, y = matrix(200, 8, seed=2)
+    model = fit_matrix(X, y, penalty="cv", l1_ratio=l1_ratio)
+    path = model.path
+    best = int(np.argmin(path.log_loss))
+    assert path.chosen == path.penalties[best] == model.hyperparameters.penalty
+    assert 0 < best < len(path.penalties) - 1
+    total = 0
+    for fitted, held_out in penalty_folds(TrainingSet(inputs=[], y=y == 1), Spec()):
+        scores = log_odds(
+            fit_matrix(X[fitted], y[fitted], penalty=path.chosen, l1_ratio=l1_ratio), X[held_out]
+        )
+        total += (np.logaddexp(0, scores) - y[held_out] * scores).sum()
+    assert path.log_loss[best] == pytest.approx(total / 200, abs=1e-4)
+    assert worst_violation(X, y, model) < 1e-6
