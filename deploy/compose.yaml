@@ -8,7 +8,6 @@ x-object-store-keys: &object-store-keys
 x-environment: &environment
   <<: *object-store-keys
   AWS_ENDPOINT_URL: http://objects:8333
-  AWS_ALLOW_HTTP: "true"
   AWS_REGION: us-east-1
   LOGITD_STORAGE_URL: s3://logitd
   LOGITD_DATABASE_URL: postgresql://logitd@postgres/logitd
@@ -67,7 +66,7 @@ services:
     image: &seaweedfs chrislusf/seaweedfs:4.18
     restart: unless-stopped
     # Only the S3 gateway checks keys, so only it listens beyond the container.
-    command: [server, -ip=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0]
+    command: server -dir=/data -ip=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -volume.max=0 -master.volumeSizeLimitMB=1024
     environment: *object-store-keys
     volumes:
       - objects:/data

@@ -9,7 +9,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def run_tool(pytestconfig):
-    """Runs a program in the repository's root. Where it is not installed, the test is skipped, but not in CI."""
+    """Runs a program in the repository's root. If it is not installed the test is skipped, except in CI."""
     root = pytestconfig.rootpath
     path = os.pathsep.join([str(Path(sys.executable).parent), str(root / ".tools/bin"), os.environ["PATH"]])
 

@@ -1,0 +1,36 @@
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from logitd.models.refs import Name
+from logitfit.model import Model
+from logitfit.record import Label
+
+Format: TypeAlias = Literal["json", "onnx", "sql"]
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "onnx": "application/octet-stream",
+    "sql": "text/plain",
+    "html": "text/html",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedModel(Model):
+    """A whole model, as `format=json` exports it."""
+
+    name: Name
+    version: int | None = None
+    """Its number where it was exported. An import takes the next number here."""
+    # No defaults: a file that has lost one of these would score differently without a word.
+    format_version: Literal[1] = field()
+    positive: Label = field()
+    negative: Label = field()
+    threshold: float = field()
+
+
+@dataclass(frozen=True)
+class Document:
+    ref: str
+    suffix: str
+    content: bytes

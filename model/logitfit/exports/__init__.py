@@ -1,0 +1,1 @@
+"""A model, with its encoding, for scoring elsewhere."""

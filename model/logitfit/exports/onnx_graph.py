@@ -1,0 +1,143 @@
+"""A model as an ONNX graph over the raw columns: the probability, or NaN for a row it cannot score."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from logitfit.errors import InputError
+from logitfit.exports.spellings import effect_by_text, plain_number
+from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
+from logitfit.model import Equation
+
+MAX_INPUTS = 5000
+OUTPUT = "probability"
+_ML = "ai.onnx.ml"
+_MEANINGS = {
+    "number": "NaN is a gap.",
+    "date": "Days since 1970-01-01 UTC. NaN is a gap.",
+    "category": "The level's text, with no spaces around it. An empty string is a gap.",
+}
+
+
+class _Graph:
+    """Collects nodes under names that no column has: ONNX keeps all values in one namespace."""
+
+    def __init__(self, columns: set[str]) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: dict[str, ValueInfoProto] = {}
+        self._columns = columns
+        self._names = (name for index in itertools.count() if (name := f"_{index}") not in columns)
+
+    def input(self, column: str, kind: int, meaning: str, *width: int) -> str:
+        name = column
+        while name in ("", OUTPUT) or (name != column and name in self._columns):
+            name += "_"
+        self.inputs[name] = helper.make_tensor_value_info(name, kind, ["rows", *width], meaning)
+        return name
+
+    def constant(self, value: Any, dtype: type = np.float64) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), next(self._names)))
+        return str(self.constants[-1].name)
+
+    def apply(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        output = output or next(self._names)
+        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+
+def to_onnx(model: Equation, title: str) -> bytes:
+    """One input for each column, or one matrix `X` for a model of unnamed numbers."""
+    schema = model.schema
+    unnamed = schema.offset is None and all(
+        feature.type == "number" and not feature.missing_share and feature.name == f"x{index}"
+        for index, feature in enumerate(schema.features)
+    )
+    # A table may call its columns x0, x1, … too, but it names a target.
+    if unnamed and schema.target is None:
+        graph = _Graph(set())
+        total = _matrix_sum(graph, model.beta)
+    else:
+        graph = _Graph({feature.name for feature in schema.features} | {schema.offset or OUTPUT})
+        total = _column_sum(graph, model)
+    shift = graph.constant(model.alpha)
+    if schema.offset is not None:
+        offset = graph.input(schema.offset, TensorProto.DOUBLE, "The offset.")
+        shift = graph.apply("Add", _finite(graph, offset), shift)
+    _probability(graph, graph.apply("Add", total, shift), model.estimator == "ols")
+
+    output = helper.make_tensor_value_info(OUTPUT, TensorProto.DOUBLE, ["rows"])
+    exported = helper.make_model(
+        helper.make_graph(graph.nodes, title, list(graph.inputs.values()), [output], graph.constants),
+        producer_name="logitd",
+        ir_version=8,
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_ML, 3)],
+    )
+    labels = {"positive": model.positive, "negative": model.negative, "threshold": model.threshold}
+    helper.set_model_props(exported, {name: str(value) for name, value in labels.items()})
+    return bytes(exported.SerializeToString())
+
+
+def _matrix_sum(graph: _Graph, beta: list[float]) -> str:
+    matrix = graph.input("X", TensorProto.DOUBLE, "A row for each example.", len(beta))
+    return graph.apply("MatMul", _finite(graph, matrix), graph.constant(beta))
+
+
+def _column_sum(graph: _Graph, model: Equation) -> str:
+    if len(model.schema.features) > MAX_INPUTS:
+        raise InputError(
+            f"An ONNX export reads at most {MAX_INPUTS:,} named columns, and this model has "
+            f"{len(model.schema.features):,}. Export it as JSON."
+        )
+    total = graph.constant(0.0)
+    for feature, span in model.schema.spans():
+        if isinstance(feature, CategoryFeature):
+            effect = _category(graph, feature, feature.effect(model.beta[span]))
+        else:
+            effect = _number(graph, feature, feature.effect(model.beta[span]))
+        total = graph.apply("Add", total, effect)
+    return total
+
+
+def _finite(graph: _Graph, values: str) -> str:
+    """The values with NaN for infinity, since infinity less itself is NaN."""
+    return graph.apply("Add", values, graph.apply("Sub", values, values))
+
+
+def _number(graph: _Graph, feature: NumberFeature, effect: NumberEffect) -> str:
+    values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type])
+    product = graph.apply("Mul", _finite(graph, values), graph.constant(effect.slope))
+    if effect.gap is None:
+        return product
+    return graph.apply("Where", graph.apply("IsNaN", values), graph.constant(effect.gap), product)
+
+
+def _category(graph: _Graph, feature: CategoryFeature, effect: CategoryEffect) -> str:
+    by_text = effect_by_text(feature, effect)
+    for level in feature.levels:
+        if (number := plain_number(level)) is not None:
+            by_text.setdefault(repr(number), by_text[level])
+    # LabelEncoder's own values are float32, so it gives a place in a table of doubles.
+    places = graph.apply(
+        "LabelEncoder",
+        graph.input(feature.name, TensorProto.STRING, _MEANINGS[feature.type]),
+        domain=_ML,
+        keys_strings=list(by_text),
+        values_int64s=list(range(len(by_text))),
+        default_int64=len(by_text),
+    )
+    return graph.apply("Gather", graph.constant([*by_text.values(), np.nan]), places)
+
+
+def _probability(graph: _Graph, margin: str, linear: bool) -> None:
+    one = graph.constant(1.0)
+    if linear:
+        # Runtimes differ on what Clip makes of NaN; a comparison with it is false everywhere.
+        zero = graph.constant(0.0)
+        raised = graph.apply("Where", graph.apply("Less", margin, zero), zero, margin)
+        graph.apply("Where", graph.apply("Greater", raised, one), one, raised, output=OUTPUT)
+    else:
+        odds_against = graph.apply("Exp", graph.apply("Neg", margin))
+        graph.apply("Div", one, graph.apply("Add", one, odds_against), output=OUTPUT)

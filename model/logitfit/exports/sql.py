@@ -1,0 +1,97 @@
+"""A model as one SQL expression over the raw columns: the probability, or NULL for a row it cannot score."""
+
+from collections.abc import Mapping
+
+from logitfit.errors import InputError
+from logitfit.exports.dialects import DIALECTS, Dialect, DialectName, literal
+from logitfit.exports.spellings import effect_by_text, plain_number
+from logitfit.features.levels import GAP_TEXTS
+from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.model import Equation
+
+MAX_FEATURES = 5000
+# A sum is as deep as it is long, and databases limit an expression's depth (SQLite and DuckDB to 1,000).
+_LONGEST_SUM = 64
+# exp overflows a little past this, which is an error in PostgreSQL.
+_LARGEST_MARGIN = 700
+
+
+def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
+    dialect, schema = DIALECTS[dialect_name], model.schema
+    _check(schema, dialect)
+    parts = [
+        _category(dialect, feature, feature.effect(model.beta[span]))
+        if isinstance(feature, CategoryFeature)
+        else _number(dialect, feature, feature.effect(model.beta[span]))
+        for feature, span in schema.spans()
+    ]
+    # Added in the order that scoring adds them, so that both round alike.
+    shift = literal(model.alpha)
+    if schema.offset is not None:
+        offset = NumberFeature(name=schema.offset, mean=0)
+        shift = f"({_number(dialect, offset, offset.effect([1.0]))} + {shift})"
+    margin = _sum([*parts, shift])
+    if model.estimator == "ols":
+        return f"abs({dialect.clip(margin, 0, 1)})\n"
+    return f"(1 / (1 + exp(0 - {dialect.clip(margin, -_LARGEST_MARGIN, _LARGEST_MARGIN)})))\n"
+
+
+def _check(schema: Schema, dialect: Dialect) -> None:
+    if len(schema.features) > MAX_FEATURES:
+        raise InputError(
+            f"A SQL export reads at most {MAX_FEATURES:,} columns, and this model has "
+            f"{len(schema.features):,}. Export it as JSON."
+        )
+    names = [feature.name for feature in schema.features] + ([schema.offset] if schema.offset else [])
+    seen: dict[bytes, str] = {}
+    for name in names:
+        if not name or "\0" in name:
+            raise InputError(f"SQL cannot name the column {name[:80]!r}. Rename it and train again.")
+        if (twin := seen.setdefault(dialect.identity(name), name)) != name:
+            raise InputError(
+                f"{dialect.title} cannot tell the columns {twin[:80]!r} and {name[:80]!r} apart. "
+                "Rename one and train again."
+            )
+
+
+def _sum(parts: list[str]) -> str:
+    if len(parts) > _LONGEST_SUM:
+        return _sum(
+            [_sum(parts[start : start + _LONGEST_SUM]) for start in range(0, len(parts), _LONGEST_SUM)]
+        )
+    return "(\n    " + "\n  + ".join(parts) + "\n)"
+
+
+def _number(dialect: Dialect, feature: NumberFeature, effect: NumberEffect) -> str:
+    column = dialect.name(feature.name)
+    readable, value = dialect.days(column) if feature.type == "date" else dialect.number(column)
+    gap = ""
+    if effect.gap is not None:
+        words = ", ".join(map(dialect.string, sorted(GAP_TEXTS)))
+        gap = f" WHEN {dialect.text(column)} IN ({words}) THEN {literal(effect.gap)}"
+    return f"CASE WHEN {readable} THEN {dialect.product(effect.slope, value)}{gap} END"
+
+
+def _category(dialect: Dialect, feature: CategoryFeature, effect: CategoryEffect) -> str:
+    column = dialect.name(feature.name)
+    text, by_text = dialect.text(column), effect_by_text(feature, effect)
+    if any("\0" in level for level in feature.levels):
+        raise InputError(f"A level of {feature.name[:80]!r} holds a NUL character, which SQL text cannot.")
+    by_number = {
+        number: by_text[level] for level in feature.levels if (number := plain_number(level)) is not None
+    }
+    if dialect.stores_booleans_as_numbers and set(feature.levels) <= {"false", "true"}:
+        by_number = {float(level == "true"): by_text[level] for level in feature.levels}
+    otherwise = ""
+    if by_number:
+        # 2.0 and 2.00 are the level 2, while 02 is a code of its own.
+        readable, value = dialect.number(column)
+        is_code = f"substr(ltrim({text}, '+-'), 1, 2) BETWEEN '00' AND '09'"
+        numbers = _choose(value, {literal(number): result for number, result in by_number.items()})
+        otherwise = f" ELSE CASE WHEN {readable} AND NOT {is_code} THEN {numbers} END"
+    return _choose(text, {dialect.string(key): result for key, result in by_text.items()}, otherwise)
+
+
+def _choose(subject: str, results: Mapping[str, float], otherwise: str = "") -> str:
+    cases = " ".join(f"WHEN {key} THEN {literal(result)}" for key, result in results.items())
+    return f"CASE {subject} {cases}{otherwise} END"
