@@ -1,0 +1,97 @@
+"""Python values and Arrow arrays, brought to the few Arrow types that the rest of the library reads."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from logitfit.data import Floats
+from logitfit.errors import InputError
+from logitfit.tables.limits import Limits
+
+_TYPES: dict[frozenset[type], pa.DataType] = {
+    frozenset(): pa.float64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([int]): pa.int64(),
+    frozenset([bool]): pa.bool_(),
+    frozenset([str]): pa.large_string(),
+}
+_READY = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string())}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def all_finite(values: Floats) -> bool:
+    """One BLAS pass in the usual case: a NaN or an infinity spoils the sum of squares."""
+    flat = values.ravel(order="K")
+    return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
+
+
+def array_of(values: Any) -> pa.Array:
+    """One array of a type that the library reads, from Arrow, NumPy or a list as JSON gives it."""
+    if isinstance(values, pa.ChunkedArray):
+        if values.num_chunks != 1 and pa.types.is_string(values.type):
+            values = values.cast(pa.large_string())
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    elif isinstance(values, np.ndarray) and values.dtype != object:
+        values = pa.array(values)
+    elif not isinstance(values, pa.Array):
+        return _from_python(values)
+    return values if values.type.id in _READY else _simplified(values)
+
+
+def _simplified(values: pa.Array) -> pa.Array:
+    kind, types = values.type, pa.types
+    if isinstance(values, pa.ExtensionArray):
+        return array_of(values.storage)
+    if types.is_dictionary(kind):
+        return pa.DictionaryArray.from_arrays(values.indices, array_of(values.dictionary), safe=False)
+    if types.is_null(kind) or types.is_float16(kind):
+        return values.cast(pa.float64())
+    if is_numeric(kind) or is_time(kind) or types.is_boolean(kind) or types.is_duration(kind):
+        return values
+    # Decimals, times of day, string views and bytes. What has no text, such as a list, stays as it is.
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return values.cast(pa.large_string())
+    return values
+
+
+def _from_python(values: Sequence[Any]) -> pa.Array:
+    kinds = frozenset(map(type, values)) - {type(None)}
+    if list in kinds or dict in kinds:
+        return pa.nulls(len(values), pa.list_(pa.null()))
+    if kinds in _TYPES:
+        # Integers too long for the type go on as text, which keeps every digit.
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(values, _TYPES[kinds])
+    return pa.array([None if value is None else str(value) for value in values], pa.large_string())
+
+
+def table_of_columns(columns: Mapping[str, Sequence[Any]]) -> pa.Table:
+    return pa.Table.from_arrays([array_of(values) for values in columns.values()], names=list(columns))
+
+
+def table_of_records(records: Sequence[Any], limits: Limits, first_row: int = 0) -> pa.Table:
+    """A key that a record lacks is a gap."""
+    names: dict[str, object] = {}
+    for row, record in enumerate(records, first_row + 1):
+        if not isinstance(record, dict):
+            raise InputError(f'Row {row:,} is not an object: send each row as {{"column": value, …}}.')
+        names.update(record)
+    limits.check_shape(first_row + len(records), len(names))
+    # Rows that each bring their own keys make a table far larger than their text.
+    limits.check_unpacked(8 * len(records) * len(names), sum(map(len, records)))
+    return table_of_columns({name: [record.get(name) for record in records] for name in names})

@@ -1,0 +1,116 @@
+"""Dates as people write them, read as days since 1970-01-01 in UTC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitfit.data import Bools, Floats
+from logitfit.features.numbers import matches
+
+DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
+
+_MONTHS = "january february march april may june july august september october november december"
+_NAME = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _MONTHS.split()) + "|sept"
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<first>\d{{4}}|\d\d?|{_NAME})(?:st|nd|rd|th)?[-/. ] ?"
+    rf"(?P<second>\d\d?|{_NAME})(?:st|nd|rd|th)?[-/., ] ?(?P<third>\d{{4}}|\d\d?)"
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<seconds>[0-6]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
+)
+_TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+@dataclass(frozen=True)
+class Dates:
+    days: Floats
+    """NaN where a text is no date, or is doubtful."""
+    doubtful: Bools
+    """Where day and month could be either way round."""
+    format: str | None
+
+
+def days_of(values: pa.Array) -> Floats:
+    """Of Arrow dates or timestamps, the same whatever their unit."""
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("ms"))
+    ticks = _TICKS_A_DAY[values.type.unit]
+    whole, part = np.divmod(values.cast(pa.int64()).fill_null(0).to_numpy(), ticks)
+    days: Floats = whole + part / ticks
+    if values.null_count:
+        days[values.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return days
+
+
+def parse_dates(texts: pa.Array, date_format: str | None = None) -> Dates:
+    """Reads `date_format`, and the usual spellings with day and month in that format's order."""
+    texts = pc.utf8_trim_whitespace(texts)
+    dates = _parse_usual(pc.utf8_lower(texts), date_format)
+    if date_format is not None:
+        exact = days_of(pc.strptime(texts, format=date_format, unit="s", error_is_null=True))
+        # strptime takes 24 for the year 24.
+        return Dates(np.where(exact > -350_000, exact, dates.days), dates.doubtful, date_format)
+    return dates
+
+
+def _parse_usual(texts: pa.Array, date_format: str | None) -> Dates:
+    found = pc.extract_regex(texts, _DATE)
+    parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+    first, second, third = (_number(parts[name]) for name in ("first", "second", "third"))
+    named_first, named_second = matches(parts["first"], "^[a-z]"), matches(parts["second"], "^[a-z]")
+    year_first = matches(parts["first"], r"^\d{4}")
+    if date_format and date_format.lower().startswith("%y"):
+        year_first |= matches(parts["third"], r"^\d\d?$") & ~named_first
+    # A one-digit year is a version number, such as 1.2.3.
+    is_date = np.where(year_first, third > 0, matches(parts["third"], r"^\d\d")) & ~(
+        named_first & named_second
+    )
+    either = is_date & ~(year_first | named_first | named_second) & (np.minimum(first, second) <= 12)
+    if date_format is None:
+        lead = np.count_nonzero(either & (first > 12)) - np.count_nonzero(either & (second > 12))
+        date_format = None if lead == 0 else DAY_FIRST if lead > 0 else MONTH_FIRST
+    doubtful = either & (first != second) & (date_format is None)
+    month_first = named_first | (either & (date_format is not None and _month_leads(date_format)))
+
+    year = np.where(year_first, first, third)
+    year += np.where(year < 69, 2000, np.where(year < 100, 1900, 0))
+    month = np.where(month_first, first, second)
+    day = np.where(year_first, third, np.where(month_first, second, first))
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    start, stop = (
+        edge.astype("datetime64[D]").astype(float) for edge in (months, months + np.timedelta64(1, "M"))
+    )
+    is_date &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start) & ~doubtful
+    carried, seconds = np.divmod(_seconds(parts), 86_400)
+    return Dates(
+        np.where(is_date, start + day - 1 + carried + seconds / 86_400, np.nan), doubtful, date_format
+    )
+
+
+def _month_leads(date_format: str) -> bool:
+    return 0 <= date_format.find("%m") < date_format.find("%d")
+
+
+def _seconds(parts: dict[str, pa.Array]) -> Floats:
+    hour = _number(parts["hour"])
+    hour = np.where(matches(parts["half"], "m"), hour % 12 + 12 * matches(parts["half"], "p"), hour)
+    zone = _number(parts["zone_hours"]) * 60 + _number(parts["zone_minutes"])
+    minutes = hour * 60 + _number(parts["minute"]) - np.where(matches(parts["sign"], "-"), -zone, zone)
+    return np.where(hour > 24, np.nan, minutes * 60 + _number(parts["seconds"]))
+
+
+def _number(part: pa.Array) -> Floats:
+    """A month's name counts as its number, and an absent part as 0."""
+    distinct = part.dictionary_encode(null_encoding="encode")
+    numbers = [
+        0.0
+        if not text
+        else float(text)
+        if text[0].isdigit()
+        else _MONTHS[: _MONTHS.index(text)].count(" ") + 1
+        for text in distinct.dictionary.to_pylist()
+    ]
+    values: Floats = np.array(numbers, dtype=float)[distinct.indices.to_numpy()]
+    return values

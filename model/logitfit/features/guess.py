@@ -1,0 +1,161 @@
+"""Tells a training column's type, and whether it is an identifier. Scoring never guesses."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from logitfit.data import Bools, Floats
+from logitfit.errors import InputError
+from logitfit.features.arrays import all_finite, is_numeric, is_text, is_time
+from logitfit.features.columns import NumberColumn
+from logitfit.features.dates import parse_dates
+from logitfit.features.facts import NO_FACTS, ColumnType, Facts
+from logitfit.features.numbers import CODE, matches
+from logitfit.features.source import Source
+
+COUNTER = "it counts the rows"
+UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+
+_LIKE_ID = re.compile(
+    r"(?i:(^|[\W_])(id|key|no|nr|number)\W*$|^id[\W_]|^(index|idx|row|row.?(id|num|number|names?))$"
+    r"|(user|customer|client|account|member|patient|order|loan|record)id$)|[a-z](I[dD]|Key|No|Number)$"
+)
+# Spares plain words the cost of the full parsers.
+_LIKE_NUMBER = re.compile(r"[\W\d]*\d(?:[eE][+-]?\d+)?\W*")
+_LIKE_DATE = re.compile(r"\d\D+\d")
+_SAMPLE, _NEARLY_ALL, _FEWEST_IDS, _FEWEST_COUNTED = 256, 0.9, 5, 30
+_FULL_NUMBERS = Facts(type="number", has_gaps=False)
+
+
+def typed(source: Source, stated: ColumnType | None = None) -> Source:
+    """The column with its facts filled in, and numbers parsed. A fault is noted, for whoever uses it."""
+    if source.facts.type is not None:
+        return source
+    kind: ColumnType = "other"
+    try:
+        kind = stated or _type_of(source)
+        source = _as_number(source) if kind == "number" else _as_date(source) if kind == "date" else source
+    except InputError as error:
+        problem = str(error)
+        if kind == "number":
+            problem += " Or name the column in categorical or exclude."
+        source = _with(source, type=kind, problem=problem, ignored="it is a date" if kind == "date" else None)
+    if source.facts.type is None:
+        source = _as_text(source, stated is not None)
+    return _with(source, ignored="it has no name") if UNNAMED.fullmatch(source.name) else source
+
+
+def _with(source: Source, **found: object) -> Source:
+    # In place, to keep the distinct values that were found on the way.
+    source.facts = replace(source.facts, **found)  # type: ignore[arg-type]
+    return source
+
+
+def _type_of(source: Source) -> ColumnType:
+    kind = source.values.type
+    if is_numeric(kind):
+        return "number"
+    if is_time(kind):
+        return "date"
+    if source.facts.encoded and len(source.distinct[0]):
+        return "category"
+    if is_text(kind) and len(source.values) > _SAMPLE and (numbers := source.plain_numbers) is not None:
+        return "category" if _are_codes(source.values, numbers) else "number"
+    return _type_of_texts(source)
+
+
+def _type_of_texts(source: Source) -> ColumnType:
+    texts, _ = source.distinct
+    sample = texts if len(texts) <= _SAMPLE else texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE))
+    words = [text for text in sample.to_pylist() if text.strip() not in source.facts.gap_texts]
+    if not words and source.are_gaps(texts).all():
+        return "number"
+    short = [word for word in words if len(word) < 64]
+    if 5 * sum(_LIKE_NUMBER.fullmatch(word) is not None for word in short) >= len(words):
+        numbers, doubtful = source.parsed_numbers(texts)
+        if _mostly(source, ~np.isnan(numbers) | doubtful):
+            return "category" if _are_codes(texts, numbers) else "number"
+    if 5 * sum(_LIKE_DATE.search(word) is not None for word in short) >= len(words):
+        tried = parse_dates(sample, source.facts.date_format)
+        if 5 * np.count_nonzero(~np.isnan(tried.days) | tried.doubtful) >= len(words):
+            dates = tried if sample is texts else parse_dates(texts, source.facts.date_format)
+            if _mostly(source, ~np.isnan(dates.days) | dates.doubtful):
+                return "date"
+    return "category"
+
+
+def _mostly(source: Source, readable: Bools) -> bool:
+    """Whether the rest are stray words: in a minority of the rows, or few among many distinct values."""
+    texts, indices = source.distinct
+    counts = np.bincount(indices, minlength=len(texts)) * ~source.are_gaps(texts)
+    good, stray = counts[readable], counts[~readable]
+    return bool(good.sum() > stray.sum() or np.count_nonzero(good) > 9 * np.count_nonzero(stray))
+
+
+def _are_codes(texts: pa.Array, numbers: Floats) -> bool:
+    """Digits with a leading zero, or too many for an integer."""
+    too_long = (np.abs(numbers) >= 2**63).any() and matches(texts, r"^\d*$").sum() == len(
+        texts
+    ) - texts.null_count
+    return bool(too_long or matches(texts, CODE).any())
+
+
+def _as_number(source: Source) -> Source:
+    values = source.values
+    if source.facts is NO_FACTS and pa.types.is_floating(values.type) and not values.null_count:
+        column = NumberColumn(source.name, values.to_numpy())
+        if math.isfinite(column.total) and _identifier(source.name, column.values) is None:
+            return Source(source.name, values, _FULL_NUMBERS, column=column)
+    numbers = source.numbers()
+    has_gaps = not all_finite(numbers)
+    present = numbers[~np.isnan(numbers)] if has_gaps else numbers
+    whole = pa.types.is_integer(values.type) or (not is_numeric(values.type) and _whole(present))
+    exact = whole and max(present.max(initial=0), -present.min(initial=0)) < 2**53
+    ignored = _identifier(source.name, present) if len(present) else "it has no values"
+    facts = replace(source.facts, type="number", integer=bool(exact), has_gaps=has_gaps, ignored=ignored)
+    if whole and not exact:
+        # A float would lose the last digits, which matter to a level or an echoed key.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return Source(source.name, values if is_numeric(values.type) else values.cast(pa.int64()), facts)
+    return Source(source.name, pa.array(numbers), facts)
+
+
+def _whole(numbers: Floats) -> bool:
+    return all(np.array_equal(part, np.rint(part)) for part in (numbers[:_SAMPLE], numbers))
+
+
+def _nearly_distinct(numbers: Floats) -> bool:
+    return bool(1 + np.count_nonzero(np.diff(np.sort(numbers))) >= _NEARLY_ALL * len(numbers))
+
+
+def _identifier(name: str, numbers: Floats) -> str | None:
+    rows = len(numbers)
+    if rows >= _FEWEST_IDS and _LIKE_ID.search(name) and _whole(numbers) and _nearly_distinct(numbers):
+        return "it is an identifier"
+    if (
+        rows >= _FEWEST_COUNTED
+        and (first := numbers.item(0)) in (0, 1)
+        and numbers.item(-1) == first + rows - 1
+    ):
+        return COUNTER if (np.diff(numbers) == 1).all() else None
+    return None
+
+
+def _as_date(source: Source) -> Source:
+    if is_time(source.values.type):
+        return _with(source, type="date", ignored="it is a date")
+    column = source.dates()
+    return _with(source, type="date", ignored="it is a date", date_format=column.date_format)
+
+
+def _as_text(source: Source, stated: bool) -> Source:
+    texts, indices = source.distinct
+    if not stated and len(texts) >= _FEWEST_IDS:
+        counts = np.bincount(indices, minlength=len(texts))[~source.are_gaps(texts)]
+        if np.count_nonzero(counts) >= max(_FEWEST_IDS, _NEARLY_ALL * counts.sum()):
+            return _with(source, type="text", ignored="its text is nearly all distinct")
+    return _with(source, type="category")

@@ -1,0 +1,52 @@
+"""The canonical text of names and levels, which makes 2, 2.0 and "2" one level in every format."""
+
+import math
+import re
+import unicodedata
+
+GAP_TEXTS = frozenset(
+    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "NaT", r"\N"]
+)
+ANSWERS = frozenset(["yes", "no", "y", "n"])
+"""Words that are the same level in any letter case."""
+
+# A leading zero makes a code, not a number.
+_NUMBER = re.compile(
+    r"[+-]?(?:(?P<whole>0|[1-9]\d*)(?:\.0*)?|(?!0\d)(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re.A
+)
+
+
+def clean_text(text: str) -> str:
+    """With plain spaces, none at the ends, and accents composed."""
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
+
+
+def level_text(value: object) -> str:
+    text = clean_text(str(value))
+    number = _NUMBER.fullmatch(text)
+    if number is None:
+        return text.lower() if text.lower() in ("true", "false") else text
+    if whole := number["whole"]:
+        return f"-{whole}" if text[0] == "-" and whole != "0" else whole
+    real = float(text)
+    if real.is_integer() and abs(real) < 2**64:
+        return str(int(real))
+    return repr(real) if math.isfinite(real) else text
+
+
+def is_number(level: str) -> bool:
+    return _NUMBER.fullmatch(level) is not None
+
+
+def sort_levels(levels: set[str]) -> list[str]:
+    """Numbers by value, and text by code point."""
+    by_text = sorted(levels)
+    return sorted(by_text, key=float) if all(map(is_number, by_text)) else by_text
+
+
+def merge_answers(levels: list[str]) -> list[str]:
+    """Gives Yes, yes and YES one spelling, whatever the order of the rows."""
+    spelling = {
+        level.lower(): level for level in sorted(level for level in levels if level.lower() in ANSWERS)
+    }
+    return [spelling.get(level.lower(), level) for level in levels] if spelling else levels

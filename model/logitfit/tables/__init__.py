@@ -1,0 +1,1 @@
+"""From files to Arrow tables. Nothing here imports JAX."""
