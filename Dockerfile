@@ -1,20 +1,19 @@
 # docker build -t logitd .
 # docker build -t logitd:cuda --build-arg ACCELERATOR=cuda .
 ARG BASE=python:3.12-slim
+
+FROM ${BASE} AS build
 ARG ACCELERATOR=cpu
-
-FROM ${BASE} AS cpu
-ENV EXTRAS=""
-
-# JAX's wheels bring the CUDA libraries, so the host supplies only the driver.
-FROM ${BASE} AS cuda
-ENV EXTRAS="[cuda]"
-
-FROM ${ACCELERATOR} AS build
 WORKDIR /src
 COPY . .
-RUN python3 -m venv /opt/logitd \
-    && /opt/logitd/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
+# JAX's wheels bring the CUDA libraries, so the host supplies only the driver.
+RUN case "$ACCELERATOR" in \
+      cpu) project=. ;; \
+      cuda) project=".[cuda]" ;; \
+      *) echo "ACCELERATOR must be cpu or cuda." >&2; exit 1 ;; \
+    esac \
+    && python3 -m venv /opt/logitd \
+    && /opt/logitd/bin/pip install --no-cache-dir --constraint constraints.txt "$project"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --home-dir /data --create-home --skel /dev/null logitd

@@ -47,6 +47,10 @@ services:
     <<: *logitd
     command: [worker]
     environment: *environment
+    healthcheck:
+      test: find /data/worker-alive -mmin -2 | grep -q .
+      interval: 20s
+      start_period: 30s
 
   postgres:
     image: postgres:17

@@ -55,7 +55,7 @@ def test_the_chart_lints_and_fits_the_kubernetes_schemas(values, helm, render, r
     assert checked.stdout.count("INFO") == len(objects), checked.stdout
 
 
-def test_pods_are_unprivileged_and_the_api_is_probed(render):
+def test_pods_are_unprivileged_and_probed(render):
     objects = render(LEAST)
     for component in ("api", "worker"):
         spec = pod(objects, component)
@@ -65,6 +65,10 @@ def test_pods_are_unprivileged_and_the_api_is_probed(render):
     api = pod(objects, "api")["containers"][0]
     assert api["readinessProbe"]["httpGet"]["path"] == "/health/ready"
     assert api["livenessProbe"]["httpGet"]["path"] == "/health/live"
+    assert (
+        "/data/worker-alive"
+        in pod(objects, "worker")["containers"][0]["livenessProbe"]["exec"]["command"][-1]
+    )
     assert ("Secret", "logitd") not in objects
 
 

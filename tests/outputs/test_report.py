@@ -131,7 +131,7 @@ def test_the_page_fits_a_phone_and_a_desktop(api, awkward):
             assert page.locator("tbody:visible").first.locator("tr").count() <= 31
             for summary in page.locator("summary").all():
                 summary.click()
-            for width in (360, 780, 1280):
+            for width in (360, 900, 1280):
                 page.set_viewport_size({"width": width, "height": 800})
                 assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.get_by_text("a_rather_long_feature_name_500", exact=True).is_visible()

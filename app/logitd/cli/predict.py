@@ -70,8 +70,8 @@ def predict(
             headers = service.download("POST", "/predict", sink, params=query, **body)
         if preview:
             _print_preview(sink)
-    terminal.note(f"Scored by {headers['x-model']}{f' into {output}' if output else ''}.")
-    terminal.warn(json.loads(headers.get("x-warnings", "[]")))
+    terminal.note(f"Scored by {headers['logitd-model']}{f' into {output}' if output else ''}.")
+    terminal.warn(json.loads(headers.get("logitd-warnings", "[]")))
 
 
 def _print_preview(scores: IO[bytes]) -> None:

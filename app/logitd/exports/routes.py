@@ -62,5 +62,5 @@ async def import_model(
 
 def _send(document: Document, disposition: str) -> Response:
     file = f"{document.ref.replace(':', '-')}.{document.suffix}"
-    headers = {"Content-Disposition": f'{disposition}; filename="{file}"', "X-Model": document.ref}
+    headers = {"Content-Disposition": f'{disposition}; filename="{file}"', "Logitd-Model": document.ref}
     return Response(document.content, headers=headers, media_type=MEDIA_TYPES[document.suffix])

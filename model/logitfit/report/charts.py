@@ -75,7 +75,10 @@ class Chart:
     def path(self, series: Series) -> str:
         points = dict.fromkeys((self.across(x), self.down(y)) for x, y in series.points)
         if series.mark in ("dots", "rings"):
-            return "".join(f"M{x} {y}m-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0" for x, y in points)
+            r = 3 if series.mark == "dots" else 5
+            return "".join(
+                f"M{x - r} {y}a{r} {r} 0 1 0 {2 * r} 0a{r} {r} 0 1 0 {-2 * r} 0" for x, y in points
+            )
         if series.mark == "steps":
             outline = "".join(f"V{y}H{x}" for x, y in points)
             return f"M{self.left} {self.bottom}{outline}V{self.bottom}"

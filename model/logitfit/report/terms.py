@@ -57,9 +57,10 @@ def _by_influence(model: Model) -> Ints:
 
 
 def _table(model: Model, rows: list[Coefficient]) -> TermTable:
-    largest = max((abs(row.estimate) for row in rows[1:]), default=1.0)
+    sizes = sorted(abs(row.estimate) for row in rows[1:] if row.estimate) or [1.0]
+    # Neither one estimate in odd units nor one very wide interval may squeeze the rest onto the middle line.
+    largest = max(size for size in sizes if size <= 20 * sizes[3 * len(sizes) // 4])
     widest = max((abs(end) for row in rows[1:] for end in (row.ci_low, row.ci_high) if end), default=largest)
-    # One very wide interval must not squeeze every estimate onto the middle line.
     reach = min(widest, 1.5 * largest)
     if model.estimator == "ols":
         end, label = round_axis("", [0, reach]).ticks[-1]

@@ -31,11 +31,13 @@ def findings(model: Model) -> list[Finding]:
 
 
 def _convergence(model: Model) -> Finding:
-    how = f"{plural(model.iterations, 'iteration')} of {_ESTIMATORS[model.estimator]}"
+    steps, how = plural(model.iterations, "iteration"), f"It was fitted by {_ESTIMATORS[model.estimator]}."
     if model.converged:
-        return Finding("The fit converged.", f"It took {how}.", False)
+        return Finding("The fit converged.", f"{how} That took {steps}.", False)
     distance = f"{number(model.optimality, 2)} standardised units"
-    return Finding("The fit did not converge.", f"It stopped about {distance} from the optimum, after {how}.")
+    return Finding(
+        "The fit did not converge.", f"{how} It stopped {distance} from the optimum, after {steps}."
+    )
 
 
 def _evidence(model: Model) -> Finding:

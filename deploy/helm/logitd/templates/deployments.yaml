@@ -83,6 +83,16 @@ spec:
             - {name: tmp, mountPath: /tmp}
           {{- if eq $component "worker" }}
           args: [worker]
+          # A worker has no port. It touches this file every five seconds, once it has reached the database.
+          startupProbe:
+            exec: {command: [test, -f, /data/worker-alive]}
+            periodSeconds: 2
+            failureThreshold: 150
+          readinessProbe: &recently-alive
+            exec: {command: [sh, -c, "find /data/worker-alive -mmin -2 | grep -q ."]}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          livenessProbe: *recently-alive
           {{- else }}
           args: [serve, --no-worker]
           ports:
