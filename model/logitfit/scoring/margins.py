@@ -76,9 +76,9 @@ class Effects:
         with np.errstate(over="ignore", invalid="ignore"):
             total = self._sum(inputs) if inputs else np.zeros(rows or 0)
             if not np.isfinite(total.sum()):
-                # Terms that overflow with opposite signs sum to NaN, though the sum itself has a sign.
-                huge = np.flatnonzero(~np.isfinite(total))
-                total[huge] = self._sum(take_inputs(inputs, huge), _SHRINK) / _SHRINK
+                # A second pass, scaled down: terms that overflow with opposite signs have summed to NaN.
+                again = np.flatnonzero(~np.isfinite(total))
+                total[again] = self._sum(take_inputs(inputs, again), _SHRINK) / _SHRINK
             total += shift
             return total if np.isfinite(total.sum()) else np.nan_to_num(total)
 
@@ -98,7 +98,11 @@ class Effects:
             rows = slice(start, start + _BLOCK_ROWS)
             block = total[rows]
             for index, column in enumerate(inputs):
-                block += self.of(index, column, rows, scale)
+                if scale != 1 or isinstance(column, CategoryColumn) or index in self.gaps:
+                    block += self.of(index, column, rows, scale)
+                else:
+                    # A gap here is rare, so it is left to the second pass rather than looked for.
+                    block += column.values[rows] * self.slopes[index]
         return total
 
 
