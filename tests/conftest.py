@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.servers import ObjectStore, Postgres
 from tests.support.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,3 +18,20 @@ def service(tmp_path_factory):
 @pytest.fixture(scope="session")
 def api(service):
     return service.api
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def object_store():
+    with ObjectStore() as server:
+        yield server

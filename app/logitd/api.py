@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import structlog
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
@@ -12,24 +13,22 @@ from logitd.aliases.routes import router as aliases
 from logitd.datasets.routes import router as datasets
 from logitd.evaluations.routes import router as evaluations
 from logitd.exports.routes import router as exports
+from logitd.files import sweep_local
 from logitd.health.routes import router as health
 from logitd.http.docs import DESCRIPTION, add_docs
 from logitd.http.errors import leave_errors_to_the_gate
 from logitd.http.gate import Gate
 from logitd.inference_protocol.routes import router as inference_protocol
 from logitd.jobs.routes import router as jobs
-from logitd.logs import configure_logs
 from logitd.models.routes import router as models
 from logitd.predictions.routes import router as predictions
-from logitd.services import Services, open_services
-from logitd.settings import Settings
+from logitd.services import Services
 
 ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports, inference_protocol, health)
 
 
-def create_app(settings: Settings) -> ASGIApp:
+def create_app(services: Services) -> ASGIApp:
     """The database must have been migrated."""
-    configure_logs(settings)
     app = FastAPI(
         title="logitd",
         version=version("logitd"),
@@ -40,12 +39,12 @@ def create_app(settings: Settings) -> ASGIApp:
         swagger_ui_oauth2_redirect_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.services = open_services(settings)
+    app.state.services = services
     for router in ROUTERS:
         app.include_router(router)
-    add_docs(app, settings)
+    add_docs(app, services.settings)
     leave_errors_to_the_gate(app)
-    return Gate(app, app.state.services)
+    return Gate(app, services)
 
 
 @asynccontextmanager
@@ -57,10 +56,19 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         loop.call_soon_threadsafe(services.waiters.wake, job_id)
 
     services.signals.listen(model=services.models.doubt, ended=wake_waiters)
-    chores = [asyncio.create_task(services.models.keep_fresh())]
+    chores = [asyncio.create_task(services.models.keep_fresh()), asyncio.create_task(_keep_tidy(services))]
     try:
         yield
     finally:
         for chore in chores:
             chore.cancel()
         services.close()
+
+
+async def _keep_tidy(services: Services) -> None:
+    while True:
+        await asyncio.sleep(min(60, services.settings.orphan_grace_seconds))
+        try:
+            await asyncio.to_thread(sweep_local, services)
+        except Exception:
+            structlog.get_logger().warning("upkeep failed, and will be tried again", exc_info=True)

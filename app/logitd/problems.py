@@ -1,6 +1,7 @@
 """RFC 9457 problems, and the one place where other exceptions become them."""
 
 import errno
+import re
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +14,9 @@ from logitfit.errors import LogitError, TooLargeError
 
 MAX_ERRORS = 20
 MAX_DETAIL = 1500
+_SHOULD_BE = "Input should be "
+# pydantic puts the member of a union that it tried into an error's path.
+_UNION_MEMBER = re.compile(r"(constrained-)?(bool|int|float|str)|[a-z-]+\[.*\]|Start|Costs")
 _RETRY_SOON = {"Retry-After": "2"}
 
 
@@ -56,19 +60,27 @@ def shorten(text: str, length: int = 80) -> str:
 
 def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Problem:
     """The problem for pydantic's errors, less the input that they carry."""
-    fields = [_field_error(error) for error in errors[:MAX_ERRORS]]
-    said = [f"{error.field}: {error.detail}" if error.field else error.detail for error in fields[:3]]
-    more = f" There are {len(errors) - len(said)} more." if len(errors) > len(said) else ""
-    return Problem(422, " ".join(said) + more, fields)
+    reasons: dict[str, list[str]] = {}
+    for error in errors[: MAX_ERRORS * 4]:
+        field = ".".join(str(part) for part in error["loc"] if not _UNION_MEMBER.fullmatch(str(part)))
+        reasons.setdefault(shorten(field.removeprefix("body."), 60), []).append(_reason(error))
+    fields = [FieldError(field=field, detail=_either(said)) for field, said in reasons.items()][:MAX_ERRORS]
+    first = [f"{error.field}: {error.detail}" if error.field else error.detail for error in fields[:3]]
+    return Problem(422, " ".join(first) + (" See `errors` for more." if len(fields) > 3 else ""), fields)
 
 
-def _field_error(error: Mapping[str, Any]) -> FieldError:
-    field = ".".join(str(part) for part in error["loc"]).removeprefix("body.")
+def _reason(error: Mapping[str, Any]) -> str:
     if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        detail = "Unknown field. See /docs for the fields that exist"
-    else:
-        detail = error["msg"].removeprefix("Value error, ")
-    return FieldError(field=shorten(field), detail=shorten(detail, 200).rstrip(".") + ".")
+        return "Unknown field: check its spelling against /docs"
+    if error["type"] == "dataclass_type":
+        return f"{_SHOULD_BE}an object"
+    return str(error["msg"]).removeprefix("Value error, ").rstrip(".")
+
+
+def _either(reasons: list[str]) -> str:
+    """A field that may take several types has a reason for each."""
+    first, *others = dict.fromkeys(reason.split(", unable to parse")[0] for reason in reasons)
+    return shorten(", or ".join([first, *(reason.removeprefix(_SHOULD_BE) for reason in others)]), 200) + "."
 
 
 def as_problem(error: BaseException) -> Problem | None:

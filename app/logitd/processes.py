@@ -8,15 +8,21 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from typing import TypeVar, TypeVarTuple
+
+import structlog
 
 from logitd.problems import Problem
 
 SPAWN = multiprocessing.get_context("spawn")
 _HELPERS = 4
+_RESTART_SECONDS = 0.5
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+
+log = structlog.get_logger()
 
 
 def stop_with_parent(stop_signal: signal.Signals) -> None:
@@ -33,6 +39,39 @@ def stop_with_parent(stop_signal: signal.Signals) -> None:
 def yield_the_cpu() -> None:
     """Let the API's requests go first. Threads started later inherit this."""
     os.nice(10)
+
+
+class Supervised:
+    """A child process that is started again whenever it dies."""
+
+    def __init__(self, target: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+        self._new_process = partial(SPAWN.Process, target=target, args=arguments, name=target.__name__)
+        self._stopping, self._lock = threading.Event(), threading.Lock()
+        self._process = self._new_process()
+        self._process.start()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def _watch(self) -> None:
+        while True:
+            self._process.join()
+            if self._stopping.wait(_RESTART_SECONDS):
+                return
+            log.warning("restarting a process", process=self._process.name, exit_code=self._process.exitcode)
+            with self._lock:
+                if self._stopping.is_set():
+                    return
+                self._process = self._new_process()
+                self._process.start()
+
+    def ask_to_stop(self) -> None:
+        with self._lock:
+            self._stopping.set()
+            self._process.terminate()
+
+    def wait(self, seconds: float) -> None:
+        self._watcher.join(seconds)
+        self._process.kill()
 
 
 def _start_helper() -> None:

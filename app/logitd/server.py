@@ -1,17 +1,141 @@
-"""`logitd serve`: the API, and unless told otherwise a worker that is restarted when it dies."""
+"""`logitd serve` and `logitd worker`. Imports wait for the process that needs them: the API must not load JAX."""
 
+import os
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Callable
+from types import FrameType
+
+import sqlalchemy as sa
+import structlog
 import uvicorn
 
-from logitd.api import create_app
 from logitd.database.engine import create_engine
-from logitd.database.migrate import migrate
+from logitd.database.migrate import NewerDatabaseError, migrate
+from logitd.http.access import is_loopback
 from logitd.logs import configure_logs
+from logitd.processes import Supervised, stop_with_parent, yield_the_cpu
 from logitd.settings import Settings
+
+log = structlog.get_logger()
 
 
 def serve(settings: Settings) -> None:
     configure_logs(settings)
-    migrate(create_engine(settings))
-    uvicorn.run(
-        create_app(settings), host=settings.host, port=settings.port, log_config=None, access_log=False
+    if not (is_loopback(settings.host) or settings.has_keys or settings.no_auth):
+        raise SystemExit(
+            f"Listening on {settings.host} with no keys would let anyone in. "
+            "Set LOGITD_API_KEYS, or pass --no-auth if something else guards the service."
+        )
+    _prepare_database(settings)
+    listener = _listen(settings)
+    children = [] if settings.no_worker else [Supervised(run_worker, settings)]
+    if settings.api_processes > 1:
+        _share_metrics(settings, listener)
+        children += [Supervised(run_api, settings, listener) for _ in range(settings.api_processes - 1)]
+
+    def stop_children() -> None:
+        for child in children:
+            child.ask_to_stop()
+
+    host, port = listener.getsockname()[:2]
+    log.info("listening", docs=f"http://{f'[{host}]' if ':' in host else host}:{port}/docs")
+    try:
+        run_api(settings, listener, stop_children)
+    finally:
+        stop_children()
+        for child in children:
+            child.wait(settings.drain_seconds)
+
+
+def work(settings: Settings) -> None:
+    configure_logs(settings)
+    _prepare_database(settings)
+    run_worker(settings)
+
+
+def run_worker(settings: Settings) -> None:
+    configure_logs(settings)
+    stop_with_parent(signal.SIGTERM)
+    yield_the_cpu()
+    from logitd.backend import open_backend
+    from logitd.worker.runner import Worker
+
+    Worker(open_backend(settings)).run()
+
+
+def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], None] = lambda: None) -> None:
+    configure_logs(settings)
+    stop_with_parent(signal.SIGTERM)
+    from logitd.api import create_app
+    from logitd.services import open_services
+
+    services = open_services(settings)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            services.waiters.draining = True
+            on_stop()
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        create_app(services),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        # Longer than most load balancers keep an idle connection, so that they close it first.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=settings.drain_seconds,
     )
+    # Having drained, uvicorn raises the signal again for the handler that it found.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _exit)
+    Server(config).run([listener])
+
+
+def _exit(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(0)
+
+
+def _prepare_database(settings: Settings) -> None:
+    try:
+        database = create_engine(settings)
+        while not _migrated(database):
+            time.sleep(1)
+    except NewerDatabaseError as error:
+        raise SystemExit(str(error)) from None
+    except OSError as error:
+        raise SystemExit(f"Cannot use the data folder {settings.data_dir}: {error.strerror}.") from None
+    database.dispose()
+
+
+def _migrated(database: sa.Engine) -> bool:
+    try:
+        migrate(database)
+    except sa.exc.OperationalError as error:
+        log.warning("waiting for the database", cause=str(error.orig).partition("\n")[0])
+        return False
+    return True
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
+        raise SystemExit(
+            f"Cannot listen on {settings.host}:{settings.port}: {reason}. Try another --port or --host."
+        ) from None
+
+
+def _share_metrics(settings: Settings, listener: socket.socket) -> None:
+    """prometheus_client reads this variable when it is imported."""
+    folder = settings.data_dir / "metrics" / f"{socket.gethostname()}-{listener.getsockname()[1]}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from logitfit.tables.limits import Limits
+
 MIB, GIB = 2**20, 2**30
 
 Keys = Annotated[list[SecretStr], NoDecode]
@@ -33,13 +35,13 @@ class Settings(BaseSettings):
 
     max_json_bytes: PositiveInt = 512 * MIB
     max_upload_bytes: PositiveInt = 16 * GIB
-    max_unpacked_bytes: PositiveInt = 20 * GIB
-    max_unpack_ratio: PositiveInt = 200
-    max_json_depth: PositiveInt = 16
-    max_rows: PositiveInt = 200_000_000
-    max_columns: PositiveInt = 20_000
-    max_sparse_columns: PositiveInt = 2**20
-    max_levels: PositiveInt = 100_000
+    max_unpacked_bytes: PositiveInt = Limits.unpacked_bytes
+    max_unpack_ratio: PositiveInt = Limits.unpack_ratio
+    max_json_depth: PositiveInt = Limits.json_depth
+    max_rows: PositiveInt = Limits.rows
+    max_columns: PositiveInt = Limits.columns
+    max_sparse_columns: PositiveInt = Limits.sparse_columns
+    max_levels: PositiveInt = Limits.levels
     max_terms: PositiveInt = 2_000_000
     max_epochs: PositiveInt = 10_000_000
     max_job_seconds: PositiveFloat = 6 * 3600
@@ -75,7 +77,5 @@ class Settings(BaseSettings):
         return bool(self.api_keys or self.predict_keys)
 
     @cached_property
-    def input_limits(self):
-        from logitfit.tables.limits import Limits
-
+    def input_limits(self) -> Limits:
         return Limits(**{limit.name: getattr(self, f"max_{limit.name}") for limit in fields(Limits)})

@@ -1,6 +1,8 @@
 """Stored files, in the data folder or on S3. A file is written once, and appears whole or not at all."""
 
+import fcntl
 import os
+import shutil
 import tempfile
 import time
 from abc import ABC, abstractmethod
@@ -15,6 +17,7 @@ from logitd.settings import Settings
 
 FOLDERS = ("datasets", "inputs")
 _IN_USE_SECONDS = 30
+_TIME_TO_LOCK_SECONDS = 3
 
 
 def dataset_key(dataset_id: str) -> str:
@@ -33,8 +36,20 @@ class Storage(ABC):
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, deleted afterwards, on the disk that `put` moves files from."""
-        with tempfile.TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder:
+        with (
+            tempfile.TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder,
+            _opened(Path(folder)) as descriptor,
+        ):
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
             yield Path(folder)
+
+    def sweep_scratch(self) -> None:
+        """Delete the folders of processes that died. A live one holds a lock on each of its own."""
+        for folder in self.scratch_folder.iterdir():
+            with suppress(FileNotFoundError, BlockingIOError), _opened(folder) as descriptor:
+                if folder.stat().st_mtime < time.time() - _TIME_TO_LOCK_SECONDS:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder, ignore_errors=True)
 
     @abstractmethod
     def put(self, key: str, file: Path) -> None:
@@ -85,9 +100,10 @@ class BucketStorage(Storage):
 
     def __init__(self, settings: Settings, url: str) -> None:
         super().__init__(settings)
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         self._bucket = S3Store.from_url(
             url,
-            client_options={"timeout": timedelta(hours=1)},
+            client_options={"timeout": timedelta(hours=1), "allow_http": endpoint.startswith("http://")},
             retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=15)},
         )
         self._copies = FolderStorage(settings, settings.data_dir.resolve() / "copies")
@@ -133,9 +149,15 @@ def open_storage(settings: Settings) -> Storage:
     return FolderStorage(settings, settings.data_dir.resolve() / "files")
 
 
-def _flush(path: Path) -> None:
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _flush(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)

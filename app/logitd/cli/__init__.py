@@ -62,4 +62,7 @@ def _settings(options: dict[str, Any]) -> "Settings":
 
 
 def main() -> None:
+    from logitd.cli import client_commands
+
+    client_commands.attach(app)
     app(prog_name="logitd")

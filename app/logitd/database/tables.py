@@ -2,9 +2,12 @@
 
 import secrets
 import time
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy import Column, Table
+
+AnyRow: TypeAlias = sa.Row[*tuple[Any, ...]]
 
 metadata = sa.MetaData()
 
@@ -69,6 +72,7 @@ jobs = Table(
     Column("version", sa.Integer),
     Column("spec", sa.LargeBinary, nullable=False),
     Column("dataset_id", sa.String),
+    Column("has_inline", sa.Boolean, nullable=False),
     Column("idempotency_key", sa.String, unique=True),
     Column("body_hash", sa.String),
     # Only the latest attempt may write to the job, which shuts out a worker that was taken for dead.
@@ -82,6 +86,7 @@ jobs = Table(
     Column("started_at", sa.Double),
     Column("finished_at", sa.Double, index=True),
 )
+UNFINISHED = jobs.c.finished_at.is_(None)
 
 workers = Table(
     "workers",

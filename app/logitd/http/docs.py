@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi_swagger import patch_fastapi
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
 from logitd.http.access import is_open
 from logitd.http.errors import PROBLEM_JSON
@@ -20,16 +20,20 @@ _SCHEMA_REF = "#/components/schemas/{model}"
 _BODY_SCHEMAS: dict[str, Any] = {}
 
 
-def schema_of(model: type[BaseModel]) -> dict[str, str]:
-    """A reference to the model's schema, for documenting a body that the route reads by itself."""
-    schema = model.model_json_schema(ref_template=_SCHEMA_REF)
-    _BODY_SCHEMAS.update(schema.pop("$defs", {}), **{model.__name__: schema})
+def schema_of(model: type, *more: type) -> dict[str, str]:
+    """A reference to the schema of a body that a route reads by itself. `more` add their fields to it."""
+    schemas = [TypeAdapter(part).json_schema(ref_template=_SCHEMA_REF) for part in (model, *more)]
+    for schema in schemas:
+        _BODY_SCHEMAS.update(schema.pop("$defs", {}))
+    for schema in schemas[1:]:
+        schemas[0]["properties"] |= schema["properties"]
+    _BODY_SCHEMAS[model.__name__] = schemas[0]
     return {"$ref": _SCHEMA_REF.format(model=model.__name__)}
 
 
-def json_body(model: type[BaseModel], example: object) -> dict[str, Any]:
+def json_body(model: type, example: object, *more: type) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads its JSON body by itself."""
-    content = {"application/json": {"schema": schema_of(model), "example": example}}
+    content = {"application/json": {"schema": schema_of(model, *more), "example": example}}
     return {"requestBody": {"required": True, "content": content}}
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fastapi import Depends, Query
 from pydantic import BaseModel
 
+from logitd.database.tables import AnyRow
 from logitd.problems import Problem
 
 T = TypeVar("T")
@@ -33,9 +34,9 @@ class Paging:
     def fetch(
         self,
         connection: sa.Connection,
-        query: sa.Select[Any],
+        query: sa.Select[*tuple[Any, ...]],
         key: sa.Column[Any],
-        item: Callable[[sa.Row[Any]], T],
+        item: Callable[[AnyRow], T],
         descending: bool = True,
     ) -> Page[T]:
         if self.cursor:

@@ -1,3 +1,78 @@
-from fastapi import APIRouter
+from contextlib import suppress
+from typing import Annotated
 
-router = APIRouter()
+from fastapi import APIRouter, Header, Query, Request, Response
+from sqlalchemy.exc import SQLAlchemyError
+
+from logitd.http.bodies import read_or_spool
+from logitd.http.docs import json_body
+from logitd.http.paging import Page, PagingDep
+from logitd.jobs import service, states
+from logitd.jobs.schemas import TITANIC, Job, TrainRequest
+from logitd.models.refs import NAME_PATTERN
+from logitd.services import ServicesDep
+from logitfit.options import Spec
+
+router = APIRouter(tags=["Training"])
+
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=86400,
+        description="Seconds to wait for the job to end.",
+        openapi_examples={"Up to a minute": {"value": 60}},
+    ),
+]
+
+
+@router.post(
+    "/train",
+    status_code=202,
+    response_description="The job is stored, and has not yet ended.",
+    responses={200: {"model": Job, "description": "The job ended within `wait` seconds: see its `status`."}},
+    openapi_extra=json_body(TrainRequest, TITANIC, Spec),
+)
+async def train(
+    request: Request,
+    response: Response,
+    services: ServicesDep,
+    wait: Wait = 0,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="The same key and body give the same job.")
+    ] = None,
+) -> Job:
+    """Queue a fit. Each success adds a version of the model."""
+    with services.storage.scratch() as folder:
+        body = await read_or_spool(request.receive, folder / "body")
+        job = await service.submit(services, service.Submission(body, folder, idempotency_key or None))
+    if wait:
+        # The job is stored, so the caller must learn its id even if the database has since gone down.
+        with suppress(SQLAlchemyError):
+            job = await service.wait_for_end(services, job.id, wait)
+    response.status_code = 200 if job.finished_at else 202
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("/jobs")
+def list_jobs(
+    services: ServicesDep,
+    paging: PagingDep,
+    status: states.Status | None = None,
+    model: Annotated[str | None, Query(pattern=NAME_PATTERN, description="A model's name.")] = None,
+) -> Page[Job]:
+    """Newest first."""
+    return service.list_jobs(services, paging, status, model)
+
+
+@router.get("/jobs/{id}")
+async def get_job(services: ServicesDep, id: str, wait: Wait = 0) -> Job:
+    return await service.wait_for_end(services, id, wait)
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel_job(services: ServicesDep, id: str) -> Job:
+    """A job that has already ended stays as it is: see the `status` in the reply."""
+    states.cancel(services, id)
+    return service.read(services, id)

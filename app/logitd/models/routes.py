@@ -1,3 +1,60 @@
-from fastapi import APIRouter
+from typing import Annotated
 
-router = APIRouter()
+from fastapi import APIRouter, Path, Query, Response
+
+from logitd.http.paging import Page, PagingDep
+from logitd.models import listing, service
+from logitd.models.refs import parse_ref
+from logitd.models.schemas import ModelReply, ModelSummary, VersionSummary, model_response
+from logitd.problems import Problem
+from logitd.services import ServicesDep
+from logitfit.coefficients import Coefficient, coefficient_table
+
+router = APIRouter(prefix="/models", tags=["Models"])
+
+RefPath = Annotated[
+    str, Path(description="`name`, `name:3`, `name@alias` or `name@latest`.", examples=["titanic"])
+]
+NamePath = Annotated[str, Path(examples=["titanic"])]
+
+
+@router.get("")
+def list_models(services: ServicesDep, paging: PagingDep) -> Page[ModelSummary]:
+    with services.database.connect() as connection:
+        return listing.list_names(connection, paging)
+
+
+@router.get("/{name}/versions")
+def list_versions(services: ServicesDep, name: NamePath, paging: PagingDep) -> Page[VersionSummary]:
+    """Newest first."""
+    with services.database.connect() as connection:
+        return listing.list_versions(connection, name, paging)
+
+
+@router.get("/{ref}", response_model=ModelReply)
+def get_model(services: ServicesDep, ref: RefPath) -> Response:
+    """A plain name means its `production` alias if it has one, and otherwise its newest version."""
+    return model_response(services.models.fetch(ref))
+
+
+@router.get("/{ref}/coefficients")
+def list_coefficients(
+    services: ServicesDep,
+    ref: RefPath,
+    paging: PagingDep,
+    level: Annotated[float, Query(ge=0.001, le=0.999999, description="Of the confidence intervals.")] = 0.95,
+) -> Page[Coefficient]:
+    """The table of estimates, with the intercept first."""
+    model = services.models.fetch(ref).model
+    stop = paging.number + paging.limit
+    items = coefficient_table(model, slice(paging.number, stop), level)
+    return Page(items=items, next=str(stop) if stop <= len(model.beta) else None)
+
+
+@router.delete("/{ref}", status_code=204)
+def delete_version(services: ServicesDep, ref: Annotated[str, Path(description="`name:3`.")]) -> None:
+    """Refused with 409 while an alias points at the version. Its number is never used again."""
+    parsed = parse_ref(ref)
+    if parsed.version is None:
+        raise Problem(422, f"Name the version to delete, as in {parsed.name}:1.")
+    service.delete_version(services, parsed.name, parsed.version)

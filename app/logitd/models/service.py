@@ -11,7 +11,7 @@ from logitd.database.engine import upsert
 from logitd.database.tables import aliases, models, versions
 from logitd.models.refs import LATEST, PRODUCTION, Ref
 from logitd.models.version import STORED_MODEL, Version
-from logitd.problems import Problem
+from logitd.problems import Problem, shorten
 from logitfit.model import Model
 
 
@@ -66,6 +66,11 @@ def lock_name(connection: sa.Connection, name: str) -> None:
         raise no_model(name)
 
 
+def require_name(connection: sa.Connection, name: str) -> None:
+    if not connection.scalar(sa.select(sa.exists().where(versions.c.name == name))):
+        raise no_model(name)
+
+
 def resolve(connection: sa.Connection, ref: Ref) -> tuple[int, int]:
     """The version that a ref means now, and the name's revision, read at one instant."""
     newest = sa.select(sa.func.max(versions.c.version)).where(versions.c.name == ref.name)
@@ -105,12 +110,12 @@ def delete_version(backend: Backend, name: str, number: int) -> None:
     backend.signals.send("model", name)
 
 
-def _select(name: str, number: int, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+def _select(name: str, number: int, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*columns).filter_by(name=name, version=number)
 
 
 def no_model(name: str) -> Problem:
-    return Problem(404, f"There is no model {name!r}. GET /models lists them.")
+    return Problem(404, f"There is no model {shorten(name)!r}. GET /models lists them.")
 
 
 def no_version(name: str, number: int) -> Problem:

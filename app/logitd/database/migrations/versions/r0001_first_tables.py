@@ -56,6 +56,7 @@ def upgrade() -> None:
         Column("version", sa.Integer),
         Column("spec", sa.LargeBinary, nullable=False),
         Column("dataset_id", sa.String),
+        Column("has_inline", sa.Boolean, nullable=False),
         Column("idempotency_key", sa.String, unique=True),
         Column("body_hash", sa.String),
         Column("attempt", sa.Integer, nullable=False),

@@ -1,0 +1,95 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict
+
+from logitd.models.version import Version
+from logitfit import model as fitted
+from logitfit.features.schema import Feature
+from logitfit.options import Hyperparameters, Validation
+from logitfit.record import Label
+
+
+class ModelReply(BaseModel):
+    """A version. Its covariance and training profile are left to the JSON export."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    ref: str
+    name: str
+    version: int
+    created_at: datetime
+    job: str | None
+    """The job that trained it, or null if it was imported."""
+    target: str | None
+    positive: Label
+    negative: Label
+    threshold: float
+    estimator: fitted.Estimator
+    converged: bool
+    iterations: int
+    optimality: float
+    """The estimated distance from the optimum, in standardised units."""
+    warnings: list[str]
+    terms: list[str]
+    beta: list[float]
+    """One for each term, in the units of the data."""
+    alpha: float
+    """The intercept."""
+    features: list[Feature]
+    """The columns that scoring needs, in the order of `X`."""
+    offset: str | None
+    weight: str | None
+    weight_type: Literal["frequency", "sampling"]
+    hyperparameters: Hyperparameters
+    validation: Validation | None
+    diagnostics: fitted.Diagnostics
+    statistics: fitted.Statistics
+    metrics: fitted.ModelMetrics
+    path: fitted.PenaltyPath | None
+    history: list[fitted.Step]
+    data: fitted.DataSummary
+    device: str
+    timings: fitted.Timings
+    versions: dict[str, str]
+    """Of the software that fitted it."""
+
+
+class VersionSummary(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    ref: str
+    name: str
+    version: int
+    created_at: datetime
+    job: str | None
+    aliases: list[str]
+    estimator: fitted.Estimator
+    converged: bool
+    rows: int
+    terms: int
+    log_loss: float
+    auc: float | None
+    held_out: bool
+    """Whether `log_loss` and `auc` come from validation, and not from the training rows."""
+
+
+class ModelSummary(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: str
+    ref: str
+    """The version that the plain name means."""
+    latest_version: int
+    versions: int
+    aliases: dict[str, int]
+    updated_at: datetime
+
+
+def model_response(version: Version, status: int = 200) -> Response:
+    schema = version.model.schema
+    known: dict[str, Any] = {**vars(version.model), **vars(schema), **vars(version)}
+    reply = ModelReply.model_validate({**known, "terms": schema.terms, "job": version.job_id})
+    location = {"Location": f"/models/{version.ref}"} if status == 201 else None
+    return Response(reply.model_dump_json(), status, location, "application/json")

@@ -1,0 +1,121 @@
+"""One attempt at one job: load, fit, and record how it ended."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+import pyarrow as pa
+import sqlalchemy as sa
+import structlog
+
+from logitd.backend import Backend
+from logitd.datasets.service import read_dataset
+from logitd.jobs import states
+from logitd.jobs.spec import STORED_SPEC
+from logitd.jobs.states import Attempt
+from logitd.models.service import pack
+from logitd.payloads.storage import load_examples
+from logitd.problems import Problem, as_problem
+from logitd.storage import dataset_key, input_key
+from logitfit.data import Examples
+from logitfit.model import Model
+from logitfit.progress import Progress
+from logitfit.training import train
+
+_REPORT_SECONDS = 0.2
+_RETRY_SECONDS = 0.5
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+class _Lapsed(Exception):
+    """The job was cancelled, or given to another worker."""
+
+
+def run_attempt(backend: Backend, attempt: Attempt) -> None:
+    try:
+        model = _fit(backend, attempt)
+        packed = pack(model)
+        done = Progress("done", 1.0, model.iterations, model.history[-1].loss if model.history else None)
+        through_outages(lambda: states.succeed(backend, attempt, packed, model.warnings, done))
+    except _Lapsed:
+        log.info("job abandoned", job=attempt.job.id)
+    except Exception as error:
+        problem = as_problem(error) or Problem(
+            500, "The fit failed unexpectedly. The worker's log has the cause."
+        )
+        if problem.status >= 500:
+            log.error("job failed", job=attempt.job.id, exc_info=error)
+        through_outages(lambda: states.fail(backend, attempt, problem), (503, 507))
+
+
+def through_outages(action: Callable[[], T], statuses: tuple[int, ...] = (503,)) -> T:
+    """Repeat the action until the database or the object store is back."""
+    while True:
+        try:
+            return action()
+        except Exception as error:
+            if (problem := as_problem(error)) is None or problem.status not in statuses:
+                raise
+            log.warning("waiting to retry", cause=problem.detail)
+            time.sleep(_RETRY_SECONDS)
+
+
+def _fit(backend: Backend, attempt: Attempt) -> Model:
+    job, started = attempt.job, time.monotonic()
+    listener = _Listener(backend, attempt)
+
+    def load() -> Examples:
+        listener(Progress("loading", 0.0))
+        return _load(backend, attempt)
+
+    examples = through_outages(load)
+    loading = time.monotonic() - started
+    model = train(examples, STORED_SPEC.validate_json(job.spec), listener, backend.settings.input_limits)
+    queued = max(job.started_at - job.created_at, 0.0)
+    total = queued + time.monotonic() - started
+    return replace(
+        model, timings=replace(model.timings, queued=queued, load=loading + model.timings.load, total=total)
+    )
+
+
+def _load(backend: Backend, attempt: Attempt) -> Examples:
+    job, storage = attempt.job, backend.storage
+    try:
+        stored = read_dataset(storage.path(dataset_key(job.dataset_id))) if job.dataset_id else None
+        if stored is not None and not job.has_inline:
+            return Examples(stored)
+        with pa.memory_map(str(storage.path(input_key(job.id)))) as file:
+            return load_examples(file.read_buffer(), stored)
+    except FileNotFoundError:
+        detail = (
+            "The job's rows are not in storage. The API and its workers must share one data folder or bucket."
+        )
+        raise Problem(410, detail) from None
+
+
+class _Listener:
+    """Records progress now and then, and stops the fit when its time is up or the job is no longer ours."""
+
+    def __init__(self, backend: Backend, attempt: Attempt) -> None:
+        self._backend, self._attempt = backend, attempt
+        self._started = self._reported = time.monotonic()
+
+    def __call__(self, progress: Progress) -> None:
+        now, limit = time.monotonic(), self._backend.settings.max_job_seconds
+        if now - self._started > limit:
+            detail = f"The job ran past the limit of {limit:g} seconds."
+            raise Problem(422, f"{detail} Ask for less work, or raise LOGITD_MAX_JOB_SECONDS.")
+        if now - self._reported < _REPORT_SECONDS:
+            return
+        if progress.loss is not None and not math.isfinite(progress.loss):
+            progress = replace(progress, loss=None)
+        with suppress(sa.exc.SQLAlchemyError):
+            if not states.report(self._backend, self._attempt, progress):
+                raise _Lapsed
+        self._reported = time.monotonic()

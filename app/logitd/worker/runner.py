@@ -1,0 +1,155 @@
+"""The worker: takes jobs from DBOS, keeps a heartbeat, and hands its jobs back when told to stop."""
+
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import sqlalchemy as sa
+import structlog
+from dbos import DBOS, DBOSPortableJSONSerializer
+
+from logitd.backend import Backend
+from logitd.database.counters import increase
+from logitd.database.tables import new_id
+from logitd.jobs import states
+from logitd.jobs.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
+from logitd.worker import roster, upkeep
+from logitd.worker.fitting import run_attempt, through_outages
+from logitfit.engine import runtime
+from logitfit.warmup import warm_ups
+
+_TIDY_SECONDS = 60
+_IDLE_SECONDS = 1.0
+# DBOS frees a job's slot a moment after the job returns, so the lane is woken a few times.
+_WAKE_DELAYS = (0.004, 0.008, 0.03, 0.1)
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._id = backend, new_id()
+        self._stopping = threading.Event()
+        # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
+        self._on_duty = threading.Lock()
+        self._freed_lanes: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._running: set[str] = set()
+        self._last_busy = time.monotonic()
+        self._compiles_counted = 0
+        self._pulse = roster.Pulse(backend.settings.worker_timeout_seconds)
+
+    def run(self) -> NoReturn:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._stopping.set())
+        settings = self._backend.settings
+        runtime.configure(settings.data_dir / "compiled")
+        through_outages(self._beat, (503, 507))
+        beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
+        self._repeat(self._beat, beat_seconds)
+        self._repeat((settings.data_dir / "worker-alive").touch, 5)
+        self._launch_queues()
+        self._repeat(self._take_over, beat_seconds)
+        self._repeat(self._wake_freed_lane, 0)
+        self._repeat(lambda: upkeep.tidy(self._backend), min(_TIDY_SECONDS, settings.orphan_grace_seconds))
+        if settings.warm_up:
+            threading.Thread(target=self._warm_up, daemon=True).start()
+        log.info("worker started", worker=self._id, pid=os.getpid())
+        while not self._stopping.wait(0.2):
+            pass
+        self._stop()
+
+    def _launch_queues(self) -> None:
+        database = self._backend.database
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "application_version": APPLICATION_VERSION,
+                "executor_id": self._id,
+                "system_database_url": database.url.render_as_string(hide_password=False),
+                "system_database_engine": database,
+                "serializer": DBOSPortableJSONSerializer(),
+                "run_migrations": False,
+                "log_level": "WARNING",
+            }
+        )
+
+        # Crashes are counted on the job, where a clean hand-back can be told from one.
+        @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
+        def train(job_id: str, lane: str) -> None:
+            self._work_on(job_id, lane)
+
+        DBOS.launch()
+        for lane in LANES:
+            DBOS.register_queue(lane, worker_concurrency=1, polling_interval_sec=0.5)
+        self._backend.signals.listen(queued=DBOS.wake_queue)
+
+    def _work_on(self, job_id: str, lane: str) -> None:
+        def claim() -> states.Attempt | None:
+            with self._on_duty:
+                return states.claim(self._backend, job_id, self._id)
+
+        self._running.add(job_id)
+        try:
+            if attempt := through_outages(claim, (503, 507)):
+                log.info("job started", job=job_id, attempt=attempt.job.attempt, lane=lane)
+                run_attempt(self._backend, attempt)
+        finally:
+            with self._on_duty:
+                self._last_busy = time.monotonic()
+                self._running.discard(job_id)
+                self._freed_lanes.put(lane)
+
+    def _wake_freed_lane(self) -> None:
+        lane = self._freed_lanes.get()
+        for delay in _WAKE_DELAYS:
+            time.sleep(delay)
+            DBOS.wake_queue(lane)
+            if not self._freed_lanes.empty():
+                return
+
+    def _beat(self) -> None:
+        compiles = runtime.compile_count()
+        with self._on_duty, self._backend.database.begin() as connection:
+            roster.beat(connection, self._id)
+            if compiles > self._compiles_counted:
+                increase(connection, "compiles", compiles - self._compiles_counted)
+        self._compiles_counted = compiles
+        self._pulse.record()
+
+    def _take_over(self) -> None:
+        if self._pulse.is_steady and upkeep.take_over_from_the_dead(self._backend):
+            for lane in LANES:
+                DBOS.wake_queue(lane)
+
+    def _warm_up(self) -> None:
+        for warm_up in warm_ups():
+            while self._running or time.monotonic() - self._last_busy < _IDLE_SECONDS:
+                time.sleep(_IDLE_SECONDS / 4)
+            warm_up()
+        log.info("warmed up", worker=self._id)
+
+    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        def loop() -> None:
+            while not self._stopping.is_set():
+                try:
+                    chore()
+                except Exception:
+                    log.warning("upkeep failed, and will be tried again", exc_info=True)
+                self._stopping.wait(seconds)
+
+        threading.Thread(target=loop, daemon=True).start()
+
+    def _stop(self) -> NoReturn:
+        """Leave the workflows pending: with this worker off the roster, the next one takes them at once."""
+        self._on_duty.acquire(timeout=10)
+        with suppress(sa.exc.SQLAlchemyError), self._backend.database.begin() as connection:
+            states.hand_back(connection, self._id)
+            roster.leave(connection, self._id)
+        log.info("worker stopped", worker=self._id, handed_back=sorted(self._running))
+        # A fit in compiled code cannot be interrupted, and there is nothing left to save.
+        os._exit(0)

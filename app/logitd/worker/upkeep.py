@@ -1,0 +1,72 @@
+"""What every worker does between and beside its jobs. Any number may do it at once."""
+
+import time
+
+import sqlalchemy as sa
+import structlog
+from dbos import DBOS, WorkflowStatus
+
+from logitd import files
+from logitd.backend import Backend
+from logitd.database.tables import UNFINISHED, jobs, workers
+from logitd.jobs.queue import JobQueue
+from logitd.worker.roster import live_workers
+
+_IDEMPOTENCY_SECONDS = 86400
+_BATCH = 1000
+
+log = structlog.get_logger()
+
+
+def take_over_from_the_dead(backend: Backend) -> bool:
+    """Put dead workers' jobs back in the queue, and say whether there were any."""
+    holders = {workflow.executor_id for workflow in _workflows("PENDING") if workflow.executor_id}
+    with backend.database.connect() as connection:
+        dead = sorted(holders - live_workers(connection, backend.settings))
+    if dead:
+        log.warning("taking over jobs", workers=dead)
+        DBOS.recover_workflows(dead)
+    return bool(dead)
+
+
+def tidy(backend: Backend) -> None:
+    _requeue_stranded(backend)
+    _expire(backend)
+    files.sweep(backend)
+
+
+def _requeue_stranded(backend: Backend) -> None:
+    """An unfinished job with no workflow and no worker, as when two attempts overtook each other."""
+    with backend.database.connect() as connection:
+        alive = jobs.c.worker_id.in_(live_workers(connection, backend.settings))
+        idle = sa.select(jobs.c.id).where(UNFINISHED, sa.or_(jobs.c.status == "queued", ~alive))
+        waiting = set(connection.scalars(idle))
+        waiting -= {workflow.workflow_id for workflow in _workflows("ENQUEUED", "PENDING")}
+        stranded = waiting & set(connection.scalars(idle))
+    for job_id in stranded:
+        log.warning("queueing a stranded job again", job=job_id)
+        DBOS.delete_workflow(job_id)
+        with backend.database.begin() as connection:
+            JobQueue(backend.database).enqueue(connection, job_id, "long")
+
+
+def _expire(backend: Backend) -> None:
+    now = time.time()
+    key_expired = sa.or_(jobs.c.idempotency_key.is_(None), jobs.c.finished_at < now - _IDEMPOTENCY_SECONDS)
+    old = sa.select(jobs.c.id).where(
+        jobs.c.finished_at < now - backend.settings.job_retention_seconds, key_expired
+    )
+    while True:
+        with backend.database.connect() as connection:
+            expired = list(connection.scalars(old.limit(_BATCH)))
+        if not expired:
+            break
+        DBOS.delete_workflows(expired)
+        with backend.database.begin() as connection:
+            connection.execute(jobs.delete().where(jobs.c.id.in_(expired)))
+    with backend.database.begin() as connection:
+        connection.execute(workers.delete().where(workers.c.seen_at < now - _IDEMPOTENCY_SECONDS))
+
+
+def _workflows(*statuses: str) -> list[WorkflowStatus]:
+    return DBOS.list_workflows(status=list(statuses), load_input=False, load_output=False)

@@ -1,0 +1,123 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.examples import ENDLESS, TOY
+from tests.support.service import Api, Process, Service, ok, refused, wait_until
+
+
+def metric(api, name, **labels):
+    samples = (
+        sample
+        for family in text_string_to_metric_families(api.get("/metrics").text)
+        for sample in family.samples
+    )
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def test_metrics_count_requests_rows_and_jobs(api):
+    def read():
+        return [
+            metric(api, "logitd_request_duration_seconds_count", route="/predict", status="200"),
+            metric(api, "logitd_request_duration_seconds_count", route="/models/{ref}"),
+            metric(api, "logitd_rows_scored_total"),
+            metric(api, "logitd_jobs_total", status="succeeded"),
+        ]
+
+    before = read()
+    api.predict(api.train(**TOY)["ref"], X=[[0], [1], [1]])
+    assert [now - then for now, then in zip(read(), before, strict=True)] == [1, 1, 3, 1]
+    assert metric(api, "logitd_live_workers") == 1
+    wait_until(lambda: metric(api, "logitd_compiles_total") > 0)
+
+
+def test_metrics_add_up_across_api_processes(tmp_path):
+    with Service(tmp_path / "data", "--no-worker", "--api-processes", "2") as service:
+        parent, sent = psutil.Process(service.process.pid), 0
+        for stopped in (True, False):
+            # With the first process stopped, the other one has to answer.
+            parent.send_signal(signal.SIGSTOP if stopped else signal.SIGCONT)
+            for _ in range(10):
+                with Api(service.url) as caller:
+                    sent += caller.get("/models").is_success
+        assert sent == 20
+        wait_until(
+            lambda: metric(service.api, "logitd_request_duration_seconds_count", route="/models") == 20
+        )
+
+
+def test_logs_are_json_with_request_ids_and_no_values_or_keys(keyed):
+    body = {"data": {"x": [1, 2, 3], "y": ["private-a", "private-b", "private-c"]}, "target": "y"}
+    reply = keyed.api.post("/train?note=private-d", json=body, headers={"X-Request-ID": "trace-1"})
+    refused(reply, "private-a")
+    assert reply.headers["x-request-id"] == "trace-1"
+    generated = {
+        keyed.api.get("/health/live", headers={"X-Request-ID": "a b"}).headers["x-request-id"] for _ in "12"
+    }
+    assert len(generated) == 2
+    wait_until(lambda: "trace-1" in keyed.log)
+    [line] = [line for line in map(json.loads, keyed.log.splitlines()) if line.get("request_id") == "trace-1"]
+    assert (line["path"], line["status"]) == ("/train", 422)
+    assert "private" not in keyed.log and "secret" not in keyed.log
+
+
+def test_an_unexpected_error_is_logged_without_its_message():
+    script = (
+        "import structlog; from logitd.logs import configure_logs; from logitd.settings import Settings\n"
+        "configure_logs(Settings())\n"
+        "try: float('private')\n"
+        "except ValueError: structlog.get_logger().error('failed', exc_info=True)"
+    )
+    logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert json.loads(logged)["error"] == "builtins.ValueError" and "private" not in logged
+
+
+def test_the_api_process_has_no_jax_and_the_worker_yields_to_it(api, service):
+    api.predict(api.train(**TOY)["ref"], X=[[1]])
+    main, *children = service.family()
+    [worker] = [child for child in children if any("jaxlib" in part.path for part in child.memory_maps())]
+    assert not any("jaxlib" in part.path for part in main.memory_maps())
+    assert worker.nice() > main.nice()
+
+
+def test_unknown_routes_and_methods_are_problems(api):
+    refused(api.get("/nothing"), "/docs", status=404)
+    refused(api.get("/models/%00"), status=404)
+    refused(api.get("/train"), status=405)
+    refused(api.get("/jobs?limit=0"), "limit")
+
+
+def test_a_bad_setting_or_a_busy_port_is_one_clear_line(tmp_path, service):
+    for settings, word in [({"max_rows": "many"}, "LOGITD_MAX_ROWS"), ({"port": service.port}, "--port")]:
+        with Process(tmp_path / "data", "serve", **settings) as failing:
+            assert failing.process.wait(60) == 1
+            assert word in failing.log and len(failing.log.splitlines()) == 1
+
+
+def test_sigterm_drains_requests_and_hands_the_job_back(tmp_path):
+    with Service(tmp_path / "data") as service, ThreadPoolExecutor(1) as watcher:
+        api = service.api
+        job = api.submit(**ENDLESS)
+        wait_until(lambda: ok(api.get(f"/jobs/{job['id']}"))["progress"]["iteration"])
+        body, family = json.dumps(TOY).encode(), service.family()
+        with socket.create_connection(("127.0.0.1", service.port)) as slow, slow.makefile("rb") as reply:
+            slow.sendall(b"POST /train HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n")
+            slow.sendall(b"Content-Length: %d\r\n\r\n" % len(body))
+            assert b" 100 " in reply.readline()
+            status = watcher.submit(service.terminate)
+            wait_until(lambda: "worker stopped" in service.log)
+            slow.sendall(body)
+            assert b"202 Accepted" in reply.read()
+        assert status.result() == 0
+        wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
+    # The timeout is long, so only a hand-back can free the job.
+    with Service(tmp_path / "data", worker_timeout_seconds=600, max_job_seconds=5) as service:
+        timed_out, drained = (service.api.finish(job) for job in service.api.items("/jobs")[::-1])
+    assert (timed_out["crashes"], drained["status"]) == (0, "succeeded")
+    assert "LOGITD_MAX_JOB_SECONDS" in timed_out["error"]["detail"]
