@@ -1,6 +1,6 @@
 """Python values and Arrow arrays, brought to the few Arrow types that the rest of the library reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from logitfit.data import Floats
 from logitfit.errors import InputError
+from logitfit.features.wording import counted, quoted
 from logitfit.tables.limits import Limits
 
 _TYPES: dict[frozenset[type], pa.DataType] = {
@@ -80,18 +81,39 @@ def _from_python(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in values], pa.large_string())
 
 
-def table_of_columns(columns: Mapping[str, Sequence[Any]]) -> pa.Table:
-    return pa.Table.from_arrays([array_of(values) for values in columns.values()], names=list(columns))
+def table_of_json(data: Any, limits: Limits) -> pa.Table:
+    """From a list of rows or an object of columns."""
+    if type(data) is list:
+        return table_of_records(data, limits)
+    if type(data) is not dict or not {list}.issuperset(map(type, data.values())):
+        raise InputError(
+            'data must be a list of rows, as in [{"age": 41}], or an object of columns, as in {"age": [41]}.'
+        )
+    first = next(iter(data), "")
+    rows = len(data.get(first, []))
+    limits.check_shape(rows, len(data))
+    for name, values in data.items():
+        if len(values) != rows:
+            raise InputError(
+                f"Column {quoted(name)} has {counted(len(values), 'value')} but column {quoted(first)} has "
+                f"{rows:,}: give every column one value for each row, with null for a gap."
+            )
+    return pa.Table.from_arrays(list(map(_from_python, data.values())), names=list(data))
 
 
-def table_of_records(records: Sequence[Any], limits: Limits, first_row: int = 0) -> pa.Table:
+def table_of_records(
+    records: Sequence[Any], limits: Limits, first_row: int = 0, known: Sequence[str] = ()
+) -> pa.Table:
     """A key that a record lacks is a gap."""
-    names: dict[str, object] = {}
+    names: dict[str, object] = dict.fromkeys(known)
     for row, record in enumerate(records, first_row + 1):
-        if not isinstance(record, dict):
+        if type(record) is not dict:
             raise InputError(f'Row {row:,} is not an object: send each row as {{"column": value, …}}.')
         names.update(record)
     limits.check_shape(first_row + len(records), len(names))
     # Rows that each bring their own keys make a table far larger than their text.
     limits.check_unpacked(8 * len(records) * len(names), sum(map(len, records)))
-    return table_of_columns({name: [record.get(name) for record in records] for name in names})
+    if records and not names:
+        return pa.table({"": pa.nulls(len(records))})
+    columns = [_from_python([record.get(name) for record in records]) for name in names]
+    return pa.Table.from_arrays(columns, names=list(names))

@@ -1,5 +1,6 @@
 """Dates as people write them, read as days since 1970-01-01 in UTC."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,12 +48,25 @@ def days_of(values: pa.Array) -> Floats:
 def parse_dates(texts: pa.Array, date_format: str | None = None) -> Dates:
     """Reads `date_format`, and the usual spellings with day and month in that format's order."""
     texts = pc.utf8_trim_whitespace(texts)
+    if date_format is None and (days := _parse_iso(texts)) is not None:
+        return Dates(days, np.zeros(len(texts), dtype=bool), None)
     dates = _parse_usual(pc.utf8_lower(texts), date_format)
     if date_format is not None:
         exact = days_of(pc.strptime(texts, format=date_format, unit="s", error_is_null=True))
         # strptime takes 24 for the year 24.
         return Dates(np.where(exact > -350_000, exact, dates.days), dates.doubtful, date_format)
     return dates
+
+
+def _parse_iso(texts: pa.Array) -> Floats | None:
+    """The fast path, for dates as a program writes them. What is too short for any date is left as NaN."""
+    texts = pc.if_else(pc.less(pc.binary_length(texts), len("1/1/70")), None, texts)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            # A failing cast is slow, since it goes on to the end.
+            texts[:64].cast(kind)
+            return days_of(texts.cast(kind))
+    return None
 
 
 def _parse_usual(texts: pa.Array, date_format: str | None) -> Dates:

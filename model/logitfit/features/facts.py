@@ -40,8 +40,9 @@ class Facts:
         defaults = GAP_TEXTS if self.default_missing else frozenset([""])
         return defaults.union(map(level_text, self.missing_values))
 
-    def field(self, name: str, arrow_type: pa.DataType) -> pa.Field:
-        return pa.field(name, arrow_type, metadata={_KEY: json.dumps(asdict(self))})
+    @property
+    def metadata(self) -> dict[bytes, str]:
+        return {_KEY: json.dumps(asdict(self))}
 
 
 NO_FACTS, _ENCODED = Facts(), Facts(encoded=True)

@@ -67,10 +67,15 @@ class Source:
             )
         elif not is_text(kind):
             texts = texts.cast(pa.string())
-        if indices.null_count or texts.null_count:
+        if indices.null_count:
             indices = indices.cast(pa.int32()).fill_null(len(texts))
-            texts = pa.concat_arrays([texts.fill_null(""), pa.array([""], texts.type)])
-        return texts, indices.to_numpy()
+            texts = pa.concat_arrays([texts, pa.nulls(1, texts.type)])
+        return texts.fill_null("") if texts.null_count else texts, indices.to_numpy()
+
+    def _refuse(self, texts: Bools, complaint: str) -> None:
+        """If any row has one of these distinct texts."""
+        if texts.any() and (rows := texts[self.distinct[1]]).any():
+            raise self.error(rows, complaint)
 
     def are_gaps(self, texts: pa.Array) -> Bools:
         gaps = pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(self.facts.gap_texts, texts.type))
@@ -83,11 +88,11 @@ class Source:
         texts = merge_answers([level_text(text) for text in distinct.to_pylist()])
         gaps = self.facts.gap_texts
         levels = sort_levels({text for text in texts if text not in gaps or text in known})
-        if texts == levels and indices.dtype == np.int32:
-            return CategoryColumn(self.name, indices, levels)
         code_of = {level: code for code, level in enumerate(levels)}
-        codes = np.array([code_of.get(text, len(levels)) for text in texts], dtype=np.int32)
-        return CategoryColumn(self.name, codes.take(indices), levels)
+        codes = [code_of.get(text, len(levels)) for text in texts]
+        if codes == list(range(len(codes))) and indices.dtype == np.int32:
+            return CategoryColumn(self.name, indices, levels)
+        return CategoryColumn(self.name, np.array(codes, dtype=np.int32).take(indices), levels)
 
     def numbers(self) -> Floats:
         """Finite, or NaN for a gap."""
@@ -124,23 +129,21 @@ class Source:
 
     def _written_numbers(self) -> Floats:
         texts, indices = self.distinct
-        numbers, doubtful = self.parsed_numbers(texts)
-        gaps = self.are_gaps(texts)
-        if doubtful.any():
-            raise self.error(
-                doubtful[indices],
-                "where the mark may be a decimal or a thousands separator: add decimal=. or decimal=, "
-                "to the upload, or send plain numbers.",
-            )
+        (numbers, doubtful), gaps = self.parsed_numbers(texts), self.are_gaps(texts)
+        self._refuse(
+            doubtful & ~gaps,
+            "where the mark may be a decimal or a thousands separator: add decimal=. or decimal=, "
+            "to the upload, or send plain numbers.",
+        )
         if (np.isnan(numbers) & ~gaps).any():
-            numbers[matches(texts, r"(?i)^\s*true\s*$")] = 1
-            numbers[matches(texts, r"(?i)^\s*false\s*$")] = 0
-        if (stray := np.isnan(numbers) & ~gaps).any():
-            raise self.error(
-                stray[indices],
-                "which is not a number: correct it, or add it to missing_values if it is a gap.",
+            for number, word in enumerate(["false", "true"]):
+                numbers[matches(texts, rf"(?i)^\s*{word}\s*$")] = number
+            self._refuse(
+                np.isnan(numbers) & ~gaps,
+                "which is not a number: correct it, or if it means a gap, add it to the upload's "
+                "missing_values.",
             )
-        return numbers.take(indices)
+        return np.where(gaps, np.nan, numbers).take(indices)
 
     def dates(self, date_format: str | None = None) -> NumberColumn:
         """The file's own `date_format` comes before the one given here, which is the model's."""
@@ -149,19 +152,16 @@ class Source:
             return NumberColumn(self.name, days_of(self.values), "date", date_format)
         texts, indices = self.distinct
         dates, gaps = parse_dates(texts, date_format), self.are_gaps(texts)
-        if (doubtful := dates.doubtful & ~gaps).any():
-            raise self.error(
-                doubtful[indices],
-                "where day and month cannot be told apart: add date_format=%d/%m/%Y or date_format=%m/%d/%Y "
-                "to the upload, or write dates as 2024-01-31.",
-            )
-        if (stray := np.isnan(dates.days) & ~gaps).any():
-            like = f" like {quoted(dates.format)}" if dates.format else ""
-            raise self.error(
-                stray[indices],
-                f"which is not a date{like}: write it as 2024-01-31, or add date_format or missing_values "
-                "to the upload.",
-            )
+        self._refuse(
+            dates.doubtful & ~gaps,
+            "where day and month cannot be told apart: add date_format=%d/%m/%Y or date_format=%m/%d/%Y "
+            "to the upload, or write dates as 2024-01-31.",
+        )
+        self._refuse(
+            np.isnan(dates.days) & ~gaps,
+            f"which is not a date{f' like {quoted(dates.format)}' if dates.format else ''}: write it as "
+            "2024-01-31, or add date_format or missing_values to the upload.",
+        )
         return NumberColumn(self.name, np.where(gaps, np.nan, dates.days).take(indices), "date", dates.format)
 
 

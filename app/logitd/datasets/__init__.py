@@ -1,0 +1,1 @@
+"""Uploaded files, parsed once and kept for later jobs."""

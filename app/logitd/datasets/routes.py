@@ -1,0 +1,71 @@
+import asyncio
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from logitd.database.tables import datasets
+from logitd.datasets.multipart import FilePart
+from logitd.datasets.schemas import Dataset, ReadQuery
+from logitd.datasets.service import add_dataset, find_dataset, remove_dataset
+from logitd.http.bodies import read_or_spool
+from logitd.http.paging import Page, PagingDep
+from logitd.payloads.schemas import DATASET_ID
+from logitd.services import ServicesDep
+from logitfit.tables.files import is_packed
+from logitfit.tables.ingest import ingest
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+IdInPath = Annotated[str, Path(pattern=DATASET_ID)]
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+_CONTENT = {"multipart/form-data": {"schema": _FORM}, "application/octet-stream": {"schema": _FILE}}
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _CONTENT}})
+async def upload_dataset(
+    request: Request, response: Response, query: Annotated[ReadQuery, Query()], services: ServicesDep
+) -> Dataset:
+    """Store a CSV, TSV, Parquet, Arrow, JSON Lines, xlsx or SciPy npz file, gzipped or not.
+
+    Send it as the raw body, or as the multipart field `file`. Its format is told from its bytes.
+    """
+    content_type, receive = request.headers.get("content-type", ""), request.receive
+    if content_type.lower().startswith("multipart/"):
+        receive = FilePart(receive, content_type)
+    with services.storage.scratch() as folder:
+        content, stored = await read_or_spool(receive, folder / "upload"), folder / "rows.arrow"
+        run = (
+            asyncio.to_thread
+            if isinstance(content, bytes) and not is_packed(content)
+            else services.helpers.run
+        )
+        profile = await run(ingest, content, stored, query.options(), services.settings.input_limits)
+        dataset = _dataset(await asyncio.to_thread(add_dataset, services, stored, asdict(profile)))
+    response.headers["Location"] = f"/datasets/{dataset.id}"
+    return dataset
+
+
+@router.get("")
+def list_datasets(services: ServicesDep, paging: PagingDep) -> Page[Dataset]:
+    """Newest first."""
+    with services.database.connect() as connection:
+        return paging.fetch(connection, sa.select(datasets), datasets.c.id, _dataset)
+
+
+@router.get("/{id}")
+def get_dataset(id: IdInPath, services: ServicesDep) -> Dataset:
+    return _dataset(find_dataset(services, id))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(id: IdInPath, services: ServicesDep) -> None:
+    """Models trained on it, and jobs already accepted, are not affected."""
+    remove_dataset(services, id)
+
+
+def _dataset(row: sa.Row[Any]) -> Dataset:
+    return Dataset(id=row.id, created_at=row.created_at, **row.document)

@@ -1,0 +1,89 @@
+"""Parses an uploaded file once, into the stored form, and profiles its columns."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from logitfit.data import Matrix
+from logitfit.errors import InputError
+from logitfit.features.arrays import is_text
+from logitfit.features.guess import UNNAMED, typed
+from logitfit.features.source import Source, Sources
+from logitfit.record import Record
+from logitfit.tables.files import read_file
+from logitfit.tables.limits import DEFAULT_LIMITS, Limits
+from logitfit.tables.options import ReadOptions
+from logitfit.tables.profile import ColumnProfile, profile_column
+from logitfit.tables.stored import write_rows
+from logitfit.threads import map_large
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseProfile(Record):
+    columns: int
+    values: int
+    """How many are stored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Record):
+    rows: int
+    columns: list[ColumnProfile]
+    """Empty for a sparse matrix, whose columns are x0, x1, …"""
+    sparse: SparseProfile | None = None
+
+
+def ingest(
+    content: bytes | Path, stored: Path, options: ReadOptions, limits: Limits = DEFAULT_LIMITS
+) -> Profile:
+    rows = read_file(content, options, limits)
+    if isinstance(rows, Matrix):
+        count, width = rows.values.shape
+        profile = Profile(
+            rows=count, columns=[], sparse=SparseProfile(columns=width, values=rows.values.size)
+        )
+    else:
+        count, (rows, columns) = rows.num_rows, _stored_table(rows, options)
+        profile = Profile(rows=count, columns=columns)
+    if not count:
+        raise InputError("The file has no rows below its header.")
+    write_rows(rows, stored)
+    return profile
+
+
+def _stored_table(table: pa.Table, options: ReadOptions) -> tuple[pa.Table, list[ColumnProfile]]:
+    sources = Sources(table)
+    stated = {sources.index(name, "named in types"): kind for name, kind in options.types.items()}
+
+    def convert(index: int) -> tuple[Source, ColumnProfile]:
+        source = _encoded(typed(sources.at(index), stated.get(index)))
+        return source, profile_column(source)
+
+    converted = map_large(convert, range(table.num_columns), table.num_rows * table.num_columns)
+    # A delimiter at the end of each line makes a column with neither name nor values.
+    kept = [
+        (source, profile)
+        for source, profile in converted
+        if profile.missing < table.num_rows or not UNNAMED.fullmatch(source.name)
+    ]
+    schema = pa.schema(
+        [pa.field(source.name, source.values.type, metadata=source.facts.metadata) for source, _ in kept]
+    )
+    return pa.table([source.values for source, _ in kept], schema=schema), [profile for _, profile in kept]
+
+
+def _encoded(source: Source) -> Source:
+    """Text keeps its spelling, in a dictionary whose order makes the indices the codes of its levels."""
+    kind = source.values.type
+    if source.facts.type not in ("category", "date") or not is_text(getattr(kind, "value_type", kind)):
+        return source
+    texts, indices = source.distinct
+    order = np.flatnonzero(np.bincount(indices, minlength=len(texts)))
+    if source.facts.type == "category":
+        order = order[np.argsort(Source("", texts.take(order), source.facts).category().codes, kind="stable")]
+    places = np.zeros(len(texts), dtype=np.int32)
+    places[order] = np.arange(len(order))
+    values = pa.DictionaryArray.from_arrays(places.take(indices), texts.take(order), safe=False)
+    return Source(source.name, values, replace(source.facts, encoded=False))

@@ -1,0 +1,75 @@
+"""JSON Lines, or one JSON document of rows or columns. Values are read just as in a request's `data`."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from logitfit.errors import InputError
+from logitfit.features.arrays import table_of_json, table_of_records
+from logitfit.tables.reader import TableReader, labelled
+
+_BATCH_ROWS = 20_000
+
+
+class JsonReader(TableReader):
+    def batches(self) -> Iterator[pa.Table]:
+        if (document := self._document()) is not None:
+            yield labelled(table_of_json(document, self.limits), self.options.facts())
+            return
+        records, rows = self._records(), 0
+        # A key that a whole batch lacks is still a column of gaps, if an earlier batch had it.
+        names: list[str] = []
+        while batch := list(islice(records, _BATCH_ROWS)):
+            table = table_of_records(batch, self.limits, rows, names)
+            rows, names = rows + len(batch), table.column_names
+            self.limits.check_unpacked(8 * rows * len(names), self.content.size)
+            yield labelled(table, self.options.facts())
+
+    def whole(self) -> pa.Table:
+        tables = list(self.batches())
+        columns = {}
+        for name in tables[-1].column_names:
+            parts = [
+                table[name].chunk(0) if name in table.column_names else pa.nulls(len(table))
+                for table in tables
+            ]
+            columns[name] = _joined(parts)
+        return labelled(pa.table(columns), self.options.facts())
+
+    def _document(self) -> Any:
+        """The whole file, if it is one value that is not a single row."""
+        with suppress(orjson.JSONDecodeError):
+            orjson.loads(self.content[: 2**20].to_pybytes().lstrip().partition(b"\n")[0])
+            if self.content.size > 2**20:
+                return None
+        with suppress(orjson.JSONDecodeError):
+            document = orjson.loads(memoryview(self.content).cast("B"))
+            is_row = isinstance(document, dict) and not all(type(part) is list for part in document.values())
+            return [document] if is_row else document
+        return None
+
+    def _records(self) -> Iterator[Any]:
+        for number, line in enumerate(io.TextIOWrapper(pa.BufferReader(self.content), "utf-8"), 1):
+            try:
+                if line.strip():
+                    yield orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                raise InputError(
+                    f"Line {number:,} is not valid JSON ({error.msg} at column {error.colno:,}): "
+                    "write one object on each line, with null for a gap."
+                ) from None
+
+
+def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
+    if nested := next((part.type for part in parts if pa.types.is_nested(part.type)), None):
+        return pa.chunked_array([pa.nulls(sum(map(len, parts)), nested)])
+    kinds = {part.type for part in parts if part.null_count < len(part)}
+    kind = kinds.pop() if len(kinds) == 1 else pa.large_string()
+    return pa.chunked_array(
+        [part.cast(kind) if part.null_count < len(part) else pa.nulls(len(part), kind) for part in parts]
+    )

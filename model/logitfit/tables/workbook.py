@@ -1,0 +1,83 @@
+"""Excel workbooks."""
+
+import re
+import zipfile
+
+import fastexcel
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitfit.errors import InputError
+from logitfit.features.arrays import is_text
+from logitfit.features.numbers import matches
+from logitfit.features.wording import listed, quoted
+from logitfit.tables.header import SAMPLE_ROWS, header_row, without_empty_rows
+from logitfit.tables.reader import TableReader, column_names, labelled
+
+_COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,8})\d"""), re.compile(rb"""r=["'][A-Z]*(\d{1,12})""")
+_BYTES_A_CELL = 32
+_ROUNDED = r"^-?(0|[1-9]\d*)(\.\d+)?$"
+
+
+class WorkbookReader(TableReader):
+    def whole(self) -> pa.Table:
+        self._check_extent()
+        book = fastexcel.read_excel(self.content.to_pybytes())
+        sheet, rows = self._choose_sheet(book)
+        index = header_row(rows)
+        names = column_names(rows[index])
+        columns = (
+            book.load_sheet(sheet, header_row=None, skip_rows=index + 1, schema_sample_rows=None)
+            .to_arrow()
+            .columns
+        )
+        if any(is_text(column.type) and matches(column, _ROUNDED).any() for column in columns):
+            floats = book.load_sheet(sheet, header_row=None, skip_rows=index + 1, dtypes="float").to_arrow()
+            columns = list(map(_with_exact_numbers, columns, floats.columns))
+        table = pa.Table.from_arrays(list(map(_whole_as_integers, columns)), names=names)
+        return labelled(without_empty_rows(table), self.options.facts())
+
+    def _check_extent(self) -> None:
+        """A sheet is unpacked as a full grid, so one far cell can cost gigabytes."""
+        with zipfile.ZipFile(pa.BufferReader(self.content)) as archive:
+            for member in archive.infolist():
+                rows = columns = 0
+                with archive.open(member) as xml:
+                    while block := xml.read(2**22) + xml.readline(2**12):
+                        rows = max(rows, *map(int, {b"0", *_ROW.findall(block)}))
+                        columns = max(columns, 0, *map(_column_number, set(_COLUMN.findall(block))))
+                self.limits.check_unpacked(rows * columns * _BYTES_A_CELL, self.content.size)
+
+    def _choose_sheet(self, book: fastexcel.ExcelReader) -> tuple[str, list[list[str]]]:
+        """The one named, or else the first with more than one column. Also its first rows."""
+        wanted, found = self.options.sheet, []
+        if wanted is not None and wanted not in book.sheet_names:
+            raise InputError(f"The workbook has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}.")
+        for name in book.sheet_names if wanted is None else [wanted]:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
+            self.limits.check_shape(0, sheet.width)
+            columns = [column.fill_null("").to_pylist() for column in sheet.to_arrow().columns]
+            if any(map(str.strip, map("".join, columns))) and (wanted or sheet.visible == "visible"):
+                found.append((name, list(map(list, zip(*columns, strict=True)))))
+                if len(columns) > 1:
+                    return found[-1]
+        if not found:
+            raise InputError("The sheet is empty: it needs a header and rows.")
+        return found[0]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _with_exact_numbers(column: pa.Array, floats: pa.Array) -> pa.Array:
+    """In a column that also holds text, fastexcel rounds numbers to nine decimals."""
+    if not is_text(column.type):
+        return column
+    shown = pc.if_else(matches(column, _ROUNDED), column, None).cast(pa.float64())
+    return pc.if_else(pc.not_equal(shown, floats).fill_null(False), floats.cast(column.type), column)
+
+
+def _whole_as_integers(column: pa.Array) -> pa.Array:
+    is_whole = pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.trunc(column))).as_py()
+    return column.cast(pa.int64()) if is_whole and pc.max(pc.abs(column)).as_py() < 2**53 else column
