@@ -1,0 +1,1 @@
+"""Judging a stored version on new rows."""

@@ -1,0 +1,35 @@
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from logitd.evaluations.schemas import EvaluateRequest, EvaluationReply
+from logitd.evaluations.service import write_evaluation
+from logitd.http.docs import json_body
+from logitd.predictions.exchange import Exchange, find_dataset
+from logitd.predictions.served import find_served
+from logitd.services import ServicesDep
+
+router = APIRouter(tags=["Scoring"])
+
+_EXAMPLE = {
+    "data": [
+        {"Class": "1st", "Sex": "Female", "Age": "Adult", "Survived": "Yes"},
+        {"Class": "3rd", "Sex": "Male", "Age": "Adult", "Survived": "No"},
+    ]
+}
+
+
+@router.post(
+    "/models/{ref}/evaluate",
+    response_model=EvaluationReply,
+    openapi_extra=json_body(EvaluateRequest, _EXAMPLE),
+)
+async def evaluate(ref: str, request: Request, services: ServicesDep) -> Response:
+    """Measure a version on new rows: `metrics`, if they have labels, and `drift` from the training data."""
+    served = await find_served(services, ref)
+    async with Exchange(services) as exchange:
+        body = await exchange.receive(request.scope, request.receive)
+        asked = EvaluateRequest.model_validate(await body.fields(services), strict=True)
+        dataset = await find_dataset(services, request.scope, asked.dataset)
+        task = partial(write_evaluation, served, asked.options(), body, dataset)
+        return await exchange.run(task, "helper" if dataset or body.is_big else "thread")

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import orjson
+
+from logitd.evaluations.schemas import EvaluationReply
+from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.predictions.served import Served
+from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
+
+
+def write_evaluation(
+    served: Served, options: EvaluationOptions, body: Body, dataset: Path | None, workspace: Workspace
+) -> Outcome:
+    examples = body.examples(dataset)
+    workspace.spend(examples.rows, served.width)
+    found = evaluate(served.model, served.scorer, examples, options)
+    reply = EvaluationReply(
+        model=served.ref, threshold=served.scorer.threshold(options.threshold), **vars(found)
+    )
+    workspace.output.write(orjson.dumps(reply))
+    return Outcome()

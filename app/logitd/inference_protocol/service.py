@@ -1,0 +1,122 @@
+"""An inference request's tensors as rows, and their scores as tensors."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from logitd.inference_protocol.schemas import (
+    InferenceRequest,
+    ModelMetadata,
+    RequestInput,
+    RequestOutput,
+    RequestParameters,
+    TensorMetadata,
+)
+from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_binary
+from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.predictions.served import Served
+from logitfit.data import Matrix, Rows
+from logitfit.errors import InputError
+from logitfit.features.arrays import is_numeric
+from logitfit.features.wording import counted, listed, quoted
+from logitfit.scoring.scorer import ScoreOptions
+from logitfit.tables.limits import Limits
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+
+def describe(served: Served) -> ModelMetadata:
+    text = {feature.name for feature in served.model.schema.features if feature.type != "number"}
+    inputs = [
+        TensorMetadata(name=column, datatype="BYTES" if column in text else "FP64", shape=[-1, 1])
+        for column in _input_names(served)
+    ]
+    outputs = [
+        TensorMetadata(name="predict", datatype=datatype_of(served.label_array), shape=[-1, 1]),
+        TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, 2]),
+    ]
+    name, _, version = served.ref.partition(":")
+    return ModelMetadata(name=name, versions=[version], platform="logitd", inputs=inputs, outputs=outputs)
+
+
+def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspace) -> Outcome:
+    content = memoryview(body.read())
+    json_bytes = len(content) if json_bytes is None else json_bytes
+    try:
+        request = InferenceRequest.model_validate(orjson.loads(content[:json_bytes]))
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"The request is not valid JSON: {error}.") from None
+    parameters = request.parameters or RequestParameters()
+    rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
+    options = ScoreOptions(unknown=parameters.unknown)
+    positive = np.concatenate([scores.probabilities for scores in served.scorer.score([rows], options)])
+    is_positive = positive > served.scorer.threshold(parameters.threshold)
+    tensors = {
+        "predict": (served.label_array.take(is_positive.view(np.int8)), 1),
+        "predict_proba": (pa.array(np.column_stack([1 - positive, positive]).ravel()), 2),
+    }
+
+    # MLServer's codecs mark a request with a content type, and can decode only the one output it gives them.
+    default = [RequestOutput(name="predict"), RequestOutput(name="predict_proba")]
+    outputs, binaries = [], list[bytes]()
+    for asked in request.outputs or default[: 1 if parameters.content_type else 2]:
+        values, width = tensors[asked.name]
+        binary = asked.parameters and asked.parameters.binary_data
+        binary = parameters.binary_data_output if binary is None else binary
+        outputs.append(_output(asked.name, values, [len(positive), width], binaries if binary else None))
+
+    name, _, version = served.ref.partition(":")
+    reply = {"model_name": name, "model_version": version, "outputs": outputs}
+    head = orjson.dumps(reply if request.id is None else {"id": request.id, **reply})
+    workspace.output.writelines([head, *binaries])
+    if binaries:
+        return Outcome("application/octet-stream", {HEADER_LENGTH: str(len(head))}, len(positive))
+    return Outcome(rows_scored=len(positive))
+
+
+def _output(name: str, values: pa.Array, shape: list[int], binaries: list[bytes] | None) -> dict[str, Any]:
+    output = {"name": name, "shape": shape, "datatype": datatype_of(values)}
+    if binaries is None:
+        codec = "str" if output["datatype"] == "BYTES" else "np"
+        data = values.to_numpy(zero_copy_only=False).tolist()
+        return {**output, "parameters": {"content_type": codec}, "data": data}
+    binaries.append(to_binary(values))
+    return {**output, "parameters": {"binary_data_size": len(binaries[-1])}}
+
+
+def _input_names(served: Served) -> list[str]:
+    offset = served.model.schema.offset
+    return served.scorer.names if offset is None else [*served.scorer.names, offset]
+
+
+def _rows(served: Served, inputs: list[RequestInput], arrays: list[pa.Array], limits: Limits) -> Rows:
+    names = _input_names(served)
+    if len(inputs) == 1 and (inputs[0].name not in names or inputs[0].shape[1:] not in ([], [1])):
+        return _matrix(names, inputs[0], arrays[0], limits)
+    for tensor, values in zip(inputs, arrays, strict=True):
+        if tensor.shape[1:] not in ([], [1]) or len(values) != len(arrays[0]):
+            raise InputError(
+                f"Input {quoted(tensor.name)} has the shape {tensor.shape}: "
+                "with a tensor for each feature, all must be [n] or [n, 1] for the same n."
+            )
+    limits.check_shape(len(arrays[0]), len(arrays))
+    return pa.Table.from_arrays(arrays, [tensor.name for tensor in inputs])
+
+
+def _matrix(names: list[str], tensor: RequestInput, values: pa.Array, limits: Limits) -> Rows:
+    width = len(names)
+    if not width or not (tensor.shape[-1:] == [width] or (width == 1 and len(tensor.shape) < 2)):
+        raise InputError(
+            f"Input {quoted(tensor.name)} has the shape {tensor.shape}, but the model takes "
+            f"{counted(width, 'column')}: {listed(names)}. Send [n, {width}], or a tensor named for each."
+        )
+    limits.check_shape(len(values) // width, 0)
+    if is_numeric(values.type):
+        numbers = values.to_numpy(zero_copy_only=False).astype(float, copy=False)
+        if np.isfinite(numbers).all():
+            return Matrix(numbers.reshape(-1, width), names)
+    # Only a table can hold gaps and text.
+    limits.check_shape(0, width)
+    return pa.Table.from_arrays([values.take(np.arange(i, len(values), width)) for i in range(width)], names)

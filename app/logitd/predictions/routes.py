@@ -1,0 +1,130 @@
+"""POST /predict. The gate calls `predict` directly, with no framework in between."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from logitd.http.bodies import read_body
+from logitd.http.docs import json_body
+from logitd.http.gate import shortcut
+from logitd.predictions import quick
+from logitd.predictions.exchange import Body, Exchange, declared_length, find_dataset
+from logitd.predictions.negotiation import JSON, body_is_json, query_fields, reply_type
+from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
+from logitd.predictions.served import find_served
+from logitd.predictions.service import MODEL_HEADER, Predict
+from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
+from logitd.problems import Problem, shorten
+from logitd.services import Services
+
+router = APIRouter(tags=["Scoring"])
+
+_EXAMPLE = {
+    "model": "titanic",
+    "data": [
+        {"Class": "1st", "Sex": "Female", "Age": "Adult"},
+        {"Class": "3rd", "Sex": "Male", "Age": "Adult"},
+    ],
+}
+_FILES = {
+    media_type: {"schema": {"type": "string", "format": "binary"}}
+    for media_type in (CSV, PARQUET, ARROW_STREAM, ARROW_FILE)
+}
+_QUICK_HEADERS = ((b"content-type", JSON.encode()), (b"vary", b"Accept"))
+_MODEL_HEADER = MODEL_HEADER.lower().encode()
+_ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")
+
+
+def _documentation() -> dict[str, Any]:
+    operation = json_body(PredictRequest, _EXAMPLE)
+    operation["requestBody"]["content"].update(_FILES)
+    # Swagger would send a default with every request, so none is shown.
+    operation["parameters"] = [
+        {
+            "name": name,
+            "in": "query",
+            "description": schema.pop("description", ""),
+            "schema": {key: value for key, value in schema.items() if key != "default"},
+        }
+        for name, schema in PredictQuery.model_json_schema()["properties"].items()
+    ]
+    return operation
+
+
+@router.post(
+    "/predict",
+    name="predict",
+    response_model=Prediction,
+    responses={200: {"content": _FILES}},
+    openapi_extra=_documentation(),
+)
+def _documented() -> None:
+    """Score rows, sent as JSON or as a CSV, Parquet or Arrow file whose options stand in the query.
+
+    The reply is JSON unless `Accept` asks for one of those formats.
+    """
+    raise AssertionError("The gate serves this route.")
+
+
+@shortcut("/predict")
+async def predict(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+    headers = scope["logitd.headers"]
+    is_json, media_type = (
+        body_is_json(headers.get(b"content-type", b"")),
+        reply_type(headers.get(b"accept", b"")),
+    )
+    content = None
+    if (
+        is_json
+        and media_type == JSON
+        and not scope["query_string"]
+        and declared_length(scope) <= quick.MAX_BYTES
+    ):
+        content = await read_body(receive)
+        if found := await quick.quick_reply(services, content):
+            ref, reply = found
+            extra = ((_MODEL_HEADER, ref.encode()), (b"content-length", b"%d" % len(reply)))
+            await send({"type": "http.response.start", "status": 200, "headers": _QUICK_HEADERS + extra})
+            return await send({"type": "http.response.body", "body": reply})
+    async with Exchange(services) as exchange:
+        if not is_json:
+            response = await _predict_file(services, exchange, scope, receive, media_type)
+        else:
+            limits = services.settings.input_limits
+            body = await exchange.receive(scope, receive) if content is None else Body(content, limits)
+            response = await _predict_json(services, exchange, scope, body, media_type)
+    return await response(scope, receive, send)
+
+
+async def _predict_json(
+    services: Services, exchange: Exchange, scope: Scope, body: Body, media_type: str
+) -> Response:
+    fields, query = await body.fields(services), query_fields(scope["query_string"])
+    for name in query.keys() & fields.keys():
+        if query[name] != fields[name]:
+            raise Problem(422, f"{shorten(name)} is in both the query and the body: send it once.")
+    request = PredictRequest.model_validate(query | fields, strict=not query)
+    dataset = await find_dataset(services, scope, request.dataset)
+    served = await find_served(services, request.model)
+    task = Predict(served, request.scoring(), media_type, body, dataset=dataset)
+    return await exchange.run(task, "helper" if dataset else body.place(served))
+
+
+async def _predict_file(
+    services: Services, exchange: Exchange, scope: Scope, receive: Receive, media_type: str
+) -> Response:
+    fields = query_fields(scope["query_string"])
+    if "model" not in fields:
+        raise Problem(
+            422, f"A file needs its model in the query: ?model=NAME. For JSON, send Content-Type: {JSON}."
+        )
+    query = PredictQuery.model_validate(fields)
+    served = await find_served(services, query.model)
+    body = await exchange.receive(scope, receive)
+    place = body.place(served)
+    # Arrow is read in place. Other files take milliseconds to parse, however small.
+    if place == "loop" and not body.read().startswith(_ARROW_STARTS):
+        place = "thread"
+    return await exchange.run(Predict(served, query.scoring(), media_type, body, query.options()), place)

@@ -1,0 +1,67 @@
+"""Scores one request's rows, wherever they come from, and writes its reply."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.predictions.json_reply import write_json
+from logitd.predictions.served import Served
+from logitd.predictions.table_reply import WRITERS, write_table
+from logitfit.data import Rows
+from logitfit.errors import InputError
+from logitfit.scoring.scorer import ScoreOptions, Scores
+from logitfit.tables.files import read_batches
+from logitfit.tables.options import ReadOptions
+
+MODEL_HEADER, WARNINGS_HEADER = "Logitd-Model", "Logitd-Warnings"
+_HEADER_BYTES = 3000
+# Writing a contribution takes about as long as scoring this many cells.
+_COST_OF_EXPLAINING = 10
+
+
+@dataclass(frozen=True)
+class Predict:
+    served: Served
+    options: ScoreOptions
+    media_type: str
+    body: Body
+    file: ReadOptions | None = None
+    """How to read the body, if it is a file rather than JSON."""
+    dataset: Path | None = None
+
+    def __call__(self, workspace: Workspace) -> Outcome:
+        served, options = self.served, self.options
+        outcome = Outcome(self.media_type, {MODEL_HEADER: served.ref, "Vary": "Accept"})
+        costly = options.explain or options.reasons or options.interval
+        cost = served.width * (_COST_OF_EXPLAINING if costly else 1)
+        rows = (workspace.spend(batch, cost) for batch in self._batches())
+        scores = self._tallied(served.scorer.score(rows, options), outcome)
+        if self.media_type in WRITERS:
+            write_table(scores, served, options, workspace.output, self.media_type)
+        else:
+            write_json(scores, served, options, workspace.output, workspace.scratch)
+        return outcome
+
+    def _batches(self) -> Iterable[Rows]:
+        if self.file is not None:
+            return read_batches(self.body.content, self.file, self.body.limits)
+        examples = self.body.examples(self.dataset)
+        if examples.y is not None or examples.sample_weight is not None:
+            raise InputError("/predict takes no y or sample_weight: drop it, or use /models/{ref}/evaluate.")
+        return [examples.rows]
+
+    def _tallied(self, batches: Iterable[Scores], outcome: Outcome) -> Iterator[Scores]:
+        for scores in batches:
+            unscored = 0 if scores.unscored is None else int(scores.unscored.sum())
+            outcome.rows_scored += len(scores.probabilities) - unscored
+            if scores.warnings:
+                outcome.headers[WARNINGS_HEADER] = _warnings_header(scores.warnings)
+            yield scores
+
+
+def _warnings_header(warnings: list[str]) -> str:
+    """As many as fit in a header, as a JSON list in ASCII."""
+    texts = (json.dumps(warnings[:count]) for count in range(len(warnings), 0, -1))
+    return next((text for text in texts if len(text) <= _HEADER_BYTES), json.dumps([warnings[0][:240]]))
