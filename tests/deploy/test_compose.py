@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.support.servers import find_program
+
 SECRETS = {"LOGITD_API_KEYS": "one,two", "POSTGRES_PASSWORD": "p@ss/word", "S3_SECRET_KEY": "secret"}
 
 
@@ -9,7 +11,14 @@ SECRETS = {"LOGITD_API_KEYS": "one,two", "POSTGRES_PASSWORD": "p@ss/word", "S3_S
 def config(run_tool):
     def run(*files, env=SECRETS):
         chosen = [f"--file=deploy/{name}" for name in ("compose.yaml", *files)]
-        return run_tool("docker-compose", *chosen, "--env-file=/dev/null", "config", "--format=json", env=env)
+        return run_tool(
+            find_program("docker-compose"),
+            *chosen,
+            "--env-file=/dev/null",
+            "config",
+            "--format=json",
+            env=env,
+        )
 
     return run
 

@@ -1,8 +1,13 @@
+import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.servers import find_program
+
+VALIDATE = Path(sys.executable).with_name("kubernetes-validate")
 CHART = "deploy/helm/logitd"
 LEAST = {"image": {"repository": "example.org/logitd"}, "storageUrl": "s3://models", "existingSecret": "mine"}
 QUEUE_METRIC = {
@@ -23,7 +28,7 @@ MOST = {
 def helm(run_tool, tmp_path):
     def run(values, *command):
         (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
-        return run_tool("helm", *command, CHART, "--values", tmp_path / "values.yaml")
+        return run_tool(find_program("helm"), *command, CHART, "--values", tmp_path / "values.yaml")
 
     return run
 
@@ -50,7 +55,7 @@ def test_the_chart_lints_and_fits_the_kubernetes_schemas(values, helm, render, r
     assert linted.returncode == 0, linted.stdout
     objects = render(values)
     (tmp_path / "objects.yaml").write_text(yaml.safe_dump_all(objects.values()))
-    checked = run_tool("kubernetes-validate", "--strict", tmp_path / "objects.yaml")
+    checked = run_tool(VALIDATE, "--strict", tmp_path / "objects.yaml")
     assert checked.returncode == 0, checked.stdout + checked.stderr
     assert checked.stdout.count("INFO") == len(objects), checked.stdout
 

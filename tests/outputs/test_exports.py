@@ -101,6 +101,7 @@ def test_extreme_values_score_to_the_ends(api, awkward, run_export):
 @everywhere
 def test_other_spellings_of_a_level_and_of_a_gap(api, awkward, run_export):
     spellings = [{PLAN: "cre\u0300me"}, {PLAN: "NA"}, {PLAN: ""}, {"_0": "YES"}, {"zip": "99.0"}]
+    spellings.append({PLAN: "two\xa0\xa0spaces"})
     rows = [GOOD | spelling for spelling in spellings]
     assert_same(run_export(awkward, rows), api.predict(awkward["ref"], data=rows)["probabilities"])
 

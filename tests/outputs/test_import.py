@@ -57,7 +57,7 @@ def test_an_import_is_the_next_version_of_its_name_at_once(api, exported):
     [
         {"hyperparameters": {"estimator": "ols"}},
         {"hyperparameters": {"penalty": "cv", "l1_ratio": 1}, "threshold": "f1"},
-        {"hyperparameters": {"epochs": 3, "fit_intercept": False}, "missing": "drop"},
+        {"hyperparameters": {"epochs": 3, "learning_rate": 1e-3, "fit_intercept": False}, "missing": "drop"},
     ],
 )
 def test_each_kind_of_fit_can_be_imported(api, options):

@@ -1,6 +1,4 @@
-import os
 import re
-import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -14,6 +12,7 @@ from logitfit.report.charts import round_axis
 from logitfit.report.page import render_report
 from logitfit.report.terms import MOST_TERMS, odds
 from tests.outputs.examples import MARKUP, PLAN, awkward_request
+from tests.support.servers import find_program
 from tests.support.service import ok, refused
 
 
@@ -120,9 +119,7 @@ def test_a_very_wide_model_makes_a_page_of_bounded_size(api, awkward):
 
 
 def test_the_page_fits_a_phone_and_a_desktop(api, awkward):
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    chromium = find_program("chromium")
     pages = [report(api, awkward).html, render_report(widened(api, awkward, 1000), "wide")]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         page = browser.new_page(offline=True)

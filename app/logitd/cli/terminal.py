@@ -17,8 +17,12 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _UNWRAPPED = 10_000
 
 
-def _console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+# One for all messages, so that they print above a progress bar and not into it.
+_messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def _results() -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _UNWRAPPED
     return console
@@ -30,11 +34,11 @@ def plain(text: object) -> str:
 
 
 def say(text: str, style: str | None = None) -> None:
-    _console().print(plain(text), style=style, soft_wrap=True)
+    _results().print(plain(text), style=style, soft_wrap=True)
 
 
 def note(text: str, style: str | None = None) -> None:
-    _console(stderr=True).print(plain(text), style=style, soft_wrap=True)
+    _messages.print(plain(text), style=style, soft_wrap=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -59,7 +63,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
         table.add_column(plain(title), justify="right" if figures else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
-    _console().print(table)
+    _results().print(table)
 
 
 def local_time(timestamp: str) -> str:
@@ -73,9 +77,8 @@ def _cell(value: object) -> str:
 
 
 def _bar(detail: ProgressColumn) -> Progress:
-    console = _console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), detail, TimeElapsedColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    return Progress(*columns, console=_messages, transient=True, disable=not _messages.is_terminal)
 
 
 @contextmanager

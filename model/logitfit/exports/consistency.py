@@ -1,7 +1,7 @@
 """Checks that the parts of a model from outside agree, as a fitted model's do by construction."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import pairwise
 
 import numpy as np
@@ -120,7 +120,12 @@ def _check_bins(bins: Distribution, place: str) -> None:
     rising = len(edges) <= _MOST_EDGES and all(low < high for low, high in pairwise(edges))
     _require(rising, place, f"have at most {_MOST_EDGES} edges, in rising order")
     count = len(bins.levels or edges) + 2
-    lists = [bins.shares, bins.observed, bins.fitted, *([] if bins.means is None else [bins.means])]
+    lists: list[Sized] = [
+        bins.shares,
+        bins.observed,
+        bins.fitted,
+        *([] if bins.means is None else [bins.means]),
+    ]
     _require(all(len(values) == count for values in lists), place, f"have {count} entries in each list")
     _require(_are_parts(bins.shares), place, "have shares that add up to 1")
     _require(_are_shares(bins.observed + bins.fitted), place, "have rates from 0 to 1")
@@ -131,7 +136,7 @@ def _check_metrics(metrics: Metrics, place: str) -> None:
     rates += [
         rate for group in metrics.calibration for rate in (group.share, group.predicted, group.observed)
     ]
-    lists: list[Sequence[object]] = [metrics.calibration]
+    lists: list[Sized] = [metrics.calibration]
     if curves := metrics.curves:
         points = [curves.thresholds, curves.false_positive_rate, curves.true_positive_rate, curves.precision]
         histograms = [curves.positive_histogram, curves.negative_histogram]
@@ -158,8 +163,8 @@ def _check_record(model: Model) -> None:
     if named := {*found.aliased, *found.separated, *found.at_bound}:
         _require(named <= set(model.schema.terms), "diagnostics", "name only the model's terms")
     if path := model.path:
-        lengths = set(map(len, (path.penalties, path.log_loss, path.std_error, path.nonzero)))
-        _require(lengths == {len(path.penalties)} and path.penalties, "path", "have lists of equal length")
+        lengths = {len(path.penalties), len(path.log_loss), len(path.std_error), len(path.nonzero)}
+        _require(len(lengths) == 1 and path.penalties, "path", "have lists of equal length")
         _require(len(path.penalties) <= _MOST_POINTS, "path", f"have at most {_MOST_POINTS:,} penalties")
         _require(
             all(0 < value < _LARGEST for value in [*path.penalties, path.chosen]),

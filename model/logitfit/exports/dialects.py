@@ -23,7 +23,8 @@ def literal(value: float) -> str:
 
 class Dialect(ABC):
     title: str
-    blanks = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"
+    trim = "trim"
+    blanks = "' ' || chr(9) || chr(10) || chr(13)"
     stores_booleans_as_numbers = False
 
     def name(self, column: str) -> str:
@@ -38,7 +39,8 @@ class Dialect(ABC):
 
     def text(self, column: str) -> str:
         """The value as trimmed text, empty for NULL."""
-        return f"coalesce(trim(CAST({column} AS text), {self.blanks}), '')"
+        spaced = f"replace(CAST({column} AS text), '\N{NO-BREAK SPACE}', ' ')"
+        return f"coalesce({self.trim}({spaced}, {self.blanks}), '')"
 
     def product(self, slope: float, value: str) -> str:
         return f"{literal(slope)} * {value}"
@@ -57,7 +59,7 @@ class Dialect(ABC):
 
 class SQLite(Dialect):
     title = "SQLite"
-    blanks = "char(32, 9, 10, 13, 160)"
+    blanks = "char(32, 9, 10, 13)"
     stores_booleans_as_numbers = True
 
     def name(self, column: str) -> str:
@@ -81,6 +83,7 @@ class SQLite(Dialect):
 
 class PostgreSQL(Dialect):
     title = "PostgreSQL"
+    trim = "btrim"
 
     def identity(self, column: str) -> bytes:
         return column.encode()[:63]
@@ -88,9 +91,6 @@ class PostgreSQL(Dialect):
     def string(self, text: str) -> str:
         # An escape string means the same under any setting of standard_conforming_strings.
         return "E" + super().string(text.replace("\\", "\\\\")) if "\\" in text else super().string(text)
-
-    def text(self, column: str) -> str:
-        return f"coalesce(btrim(CAST({column} AS text), {self.blanks}), '')"
 
     def product(self, slope: float, value: str) -> str:
         """PostgreSQL fails the whole query on an overflow or an underflow, so neither is left to happen."""

@@ -2,10 +2,10 @@
 
 import unicodedata
 
-from logitfit.features.levels import GAP_TEXTS, level_text
+from logitfit.features.levels import ANSWERS, GAP_TEXTS, level_text
 from logitfit.features.schema import CategoryEffect, CategoryFeature
 
-_ANY_CASE = ("true", "false", "yes", "no", "y", "n")
+_ANY_CASE = ANSWERS | {"true", "false"}
 
 
 def effect_by_text(feature: CategoryFeature, effect: CategoryEffect) -> dict[str, float]:
@@ -24,7 +24,7 @@ def effect_by_text(feature: CategoryFeature, effect: CategoryEffect) -> dict[str
 def _spellings(level: str) -> list[str]:
     if level.lower() in _ANY_CASE:
         return [level.lower(), level.title(), level.upper()]
-    return [unicodedata.normalize("NFD", level)]
+    return [unicodedata.normalize("NFD", level), level.replace(" ", "\N{NO-BREAK SPACE}")]
 
 
 def plain_number(level: str) -> float | None:

@@ -31,9 +31,9 @@ def term_tables(model: Model) -> list[TermTable]:
     if len(model.beta) <= 2 * MAIN_TERMS:
         return [_table(model, coefficient_table(model))]
     ranked = (_by_influence(model)[:MOST_TERMS] + 1).tolist()
-    rows = {row: coefficient_table(model, slice(row, row + 1))[0] for row in [0, *ranked]}
+    every = coefficient_table(model)
     return [
-        _table(model, [rows[row] for row in shown]) for shown in ([0, *ranked[:MAIN_TERMS]], sorted(rows))
+        _table(model, [every[row] for row in [0, *rows]]) for rows in (ranked[:MAIN_TERMS], sorted(ranked))
     ]
 
 
@@ -41,8 +41,9 @@ def odds(estimate: float) -> str:
     """An odds ratio, with enough digits to tell it from 1."""
     if abs(estimate) > 700:
         return "> 1e300" if estimate > 0 else "< 1e−300"
-    digits = 2 - math.floor(math.log10(abs(estimate))) if 1e-7 < abs(estimate) < 0.1 else 3
-    return number(math.exp(estimate), digits)
+    if 1e-9 < abs(estimate) < 0.1:
+        return f"{math.exp(estimate):.{1 - math.floor(math.log10(abs(estimate)))}f}"
+    return number(math.exp(estimate))
 
 
 def _by_influence(model: Model) -> Ints:
