@@ -10,6 +10,7 @@ from logitfit.features.columns import TrainingSet
 from logitfit.features.learn import learn_schema
 from logitfit.features.levels import level_text
 from logitfit.features.schema import INTERCEPT, Schema
+from logitfit.features.wording import listed, quoted
 from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.options import Hyperparameters, Spec, Start, Validation
 
@@ -23,7 +24,9 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
     _check_width(training, spec, len(schema.term_means))
     class_weights(training, options)
     if training.cluster is not None and training.cluster.min() == training.cluster.max():
-        raise InputError(f"The column {options.cluster!r} has one cluster only: use a column with more.")
+        raise InputError(
+            f"The column {quoted(options.cluster)} has one cluster only: use a column with more."
+        )
     if spec.validation:
         splits(training, spec.validation, options.seed)
     if options.penalty == "cv":
@@ -65,9 +68,7 @@ def class_weights(training: TrainingSet, options: Hyperparameters) -> tuple[floa
     for key, weight in options.class_weight.items():
         text = level_text(key)
         if text.casefold() not in folded:
-            raise InputError(
-                f"class_weight names {key[:80]!r}, but the labels are {labels[0]!r} and {labels[1]!r}."
-            )
+            raise InputError(f"class_weight names {quoted(key)}, but the labels are {listed(labels)}.")
         weights[labels.index(text) if text in labels else folded.index(text.casefold())] = weight
     return weights[0], weights[1]
 
@@ -75,7 +76,7 @@ def class_weights(training: TrainingSet, options: Hyperparameters) -> tuple[floa
 def _check_names(schema: Schema, options: Hyperparameters) -> None:
     if len({INTERCEPT, *schema.terms}) <= len(schema.terms):
         repeated = Counter([INTERCEPT, *schema.terms]).most_common(1)[0][0]
-        raise InputError(f"Two terms would both be named {repeated[:80]!r}: rename that column or level.")
+        raise InputError(f"Two terms would both be named {quoted(repeated)}: rename that column or level.")
     if not (options.unpenalized or options.bounds):
         return
     features = {feature.name for feature in schema.features}
@@ -84,9 +85,9 @@ def _check_names(schema: Schema, options: Hyperparameters) -> None:
         ("bounds", options.bounds, features.union(schema.terms)),
     ]:
         if unknown := [name for name in names if name not in known]:
-            some = ", ".join(repr(feature.name[:40]) for feature in schema.features[:10])
+            some = listed([feature.name for feature in schema.features])
             raise InputError(
-                f"{option} names {unknown[0][:80]!r}, which is not a feature. The features include {some}."
+                f"{option} names {quoted(unknown[0])}, which is not a feature. The features are {some}."
             )
     exempt = set(options.unpenalized)
     if sum(feature.width for feature in schema.features if feature.name in exempt) > MAX_HESSIAN_TERMS:
@@ -115,6 +116,6 @@ def _check_width(training: TrainingSet, spec: Spec, terms: int) -> None:
     wants_errors = options.cluster or options.covariance == "robust"
     if wants_errors and options.estimator == "auto" and is_wide(training, spec, terms):
         raise InputError(
-            f"{terms} terms for {len(training)} rows need a penalty, and a penalised fit has no standard errors: "
+            f"{terms} terms for {len(training)} rows need a penalty, which rules out standard errors: "
             "use fewer features, or drop covariance and cluster."
         )

@@ -53,7 +53,7 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
         ),
         (
             fit.estimate.estimator == "penalized" and not options.penalized,
-            f"{len(fit.equation.beta)} terms are too many for an unpenalised fit of these rows, so this is a ridge.",
+            f"{len(fit.equation.beta)} terms are too many to fit without a penalty, so this is a ridge.",
         ),
         (
             options.class_weight,
@@ -61,7 +61,7 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
         ),
         (
             found.rows_outside_unit_interval,
-            f"{found.rows_outside_unit_interval} training rows were fitted outside [0, 1]; scores are clipped to it.",
+            f"{found.rows_outside_unit_interval} training rows fell outside [0, 1]; scores are clipped.",
         ),
     ]
     return [

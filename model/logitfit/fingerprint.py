@@ -13,18 +13,23 @@ from logitfit.threads import map_large
 
 
 def summarise(training: TrainingSet) -> DataSummary:
-    arrays = [vector for vector in (training.y, training.weight, training.offset) if vector is not None]
+    arrays: list[NDArray[Any]] = [v for v in (training.y, training.weight, training.offset) if v is not None]
     labels: list[object] = [training.positive, training.negative]
     if isinstance(training.inputs, Matrix):
         values = training.inputs.values
         labels += [values.shape, training.inputs.names and list(training.inputs.names)]
-        dense = isinstance(values, np.ndarray)
-        arrays += np.array_split(values, 8) if dense else [values.data, values.indices, values.indptr]  # type: ignore
+        if isinstance(values, np.ndarray):
+            arrays += np.array_split(values, 8)
+        else:
+            arrays += [values.data, values.indices, values.indptr]
     else:
         for column in training.inputs:
-            is_category = isinstance(column, CategoryColumn)
-            labels += [column.name, column.levels] if isinstance(column, CategoryColumn) else [column.name]
-            arrays.append(column.codes.astype(np.int32, copy=False) if is_category else column.values)  # type: ignore
+            if isinstance(column, CategoryColumn):
+                labels += [column.name, column.levels]
+                arrays.append(column.codes.astype(np.int32, copy=False))
+            else:
+                labels.append(column.name)
+                arrays.append(column.values)
     digests = map_large(_digest, arrays, sum(array.size for array in arrays))
     return DataSummary(
         hash=f"xxh3:{xxhash.xxh3_128_hexdigest(repr(labels).encode() + b''.join(digests))}",

@@ -71,7 +71,7 @@ def train(
         positive=training.positive,
         negative=training.negative,
         threshold=float(threshold),
-        covariance=found and in_callers_units(setup, found),
+        covariance=in_callers_units(setup, found) if found else None,
         hyperparameters=replace(setup.options, penalty=estimate.penalty),
         validation=spec.validation,
         weight_type=spec.weight_type,

@@ -140,6 +140,16 @@ def test_an_outlier_on_its_own_side_is_not_separation(outlier):
     assert theta(model) == pytest.approx(theta(plain), abs=1e-5)
 
 
+@pytest.mark.parametrize("outlier", [1e4, 1e9])
+def test_an_outlier_on_the_wrong_side_flattens_the_slope(outlier):
+    X, y = matrix(columns=2)
+    X, y = np.vstack([X, [outlier, 0]]), np.append(y, fit_matrix(X, y).beta[0] < 0)
+    model = fit_matrix(X, y)
+    residuals = expit(log_odds(model, X)) - y
+    assert model.estimator == "mle" and abs(model.beta[0]) < 30 / outlier
+    assert X.T @ residuals == pytest.approx(0, abs=1e-3)
+
+
 def test_a_bound_that_blocks_the_way_out_leaves_an_estimate():
     X, y = [[0.0], [0], [0], [0], [1], [1]], [0, 1, 0, 1, 1, 1]
     blocked, open_ = (fit_matrix(X, y, bounds={"x0": bounds}) for bounds in [(None, 2.0), (0.0, None)])

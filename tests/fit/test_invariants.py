@@ -32,7 +32,8 @@ def assert_same(one, other):
     assert theta(one) == pytest.approx(theta(other), abs=2e-6)
     assert one.metrics.train.log_loss == pytest.approx(other.metrics.train.log_loss, rel=1e-5)
     if one.covariance or other.covariance:
-        assert one.covariance.std_errors == pytest.approx(other.covariance.std_errors, rel=1e-5)
+        errors = [np.array(model.covariance.std_errors, dtype=float) for model in (one, other)]
+        assert errors[0] == pytest.approx(errors[1], rel=1e-5, nan_ok=True)
         assert one.statistics.bic == pytest.approx(other.statistics.bic)
 
 

@@ -115,7 +115,9 @@ class Design:
     def put_rows(self, values: Floats | None) -> Array:
         """A number for each row, on the devices. None is zeros."""
         layout = self.layout
-        shards = layout.zeros((layout.tile_room(self.rows), layout.tile_rows), float, layout.tiles(self.rows))
+        shards = layout.allocate(
+            (layout.tile_room(self.rows), layout.tile_rows), float, layout.tiles(self.rows)
+        )
         if values is not None:
             layout.deal(values if self.order is None else values[self.order], shards.swapaxes(0, 1))
         return layout.put(shards)  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
-"""The values of a schema's terms, on the host. Term 0 is the intercept, so term i is `schema.terms[i - 1]`."""
+"""The values of a schema's terms, on the host. Term 0 is the intercept; term i is `schema.terms[i - 1]`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
 from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
 
-# A sparse column this full may have a mean that dwarfs its spread, and only dense columns are centred exactly.
+# A sparse column this full may have a mean that dwarfs its spread; only dense columns are centred exactly.
 _NEARLY_FULL = 0.9
 
 
@@ -62,13 +63,12 @@ class Encoded:
         """Only `terms`, which are sorted and start with the intercept, numbered afresh."""
         renumbered = np.zeros(self.size, np.int32)
         renumbered[terms] = np.arange(len(terms))
-        categories = [(codes, renumbered[old]) for codes, old in self.categories if renumbered[old].any()]
         return Encoded(
             self.rows,
             len(terms),
             None if self.block is None else self.block[:, terms[1:] - 1],
             {int(renumbered[term]): values for term, values in self.columns.items() if renumbered[term]},
-            categories,
+            [(codes, renumbered[old]) for codes, old in self.categories if renumbered[old].any()],
             None if self.sparse is None else self.sparse[:, terms[1:] - 1],
         )
 
@@ -127,5 +127,5 @@ def _encode_sparse(matrix: csr_array) -> Encoded:
     # A nearly full column shows in any sample of the rows.
     sample = matrix[:: max(1, rows // 1000)]
     full = np.flatnonzero(np.bincount(sample.indices, minlength=width) > _NEARLY_FULL * sample.shape[0])
-    dense = matrix[:, full].toarray().T if len(full) else []
+    dense: Iterable[Floats] = matrix[:, full].toarray().T if len(full) else []
     return Encoded(rows, 1 + width, columns=dict(zip((full + 1).tolist(), dense, strict=True)), sparse=matrix)

@@ -5,7 +5,8 @@ as many tiles as are in use, so on a CPU the arrays can have far more room than 
 touched and costs nothing, and a new row count needs no new program.
 """
 
-import mmap
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import DTypeLike, NDArray
 
 from logitfit.data import Floats
-from logitfit.engine import runtime
+from logitfit.engine import memory, runtime
 from logitfit.engine.encoded import Encoded
 from logitfit.errors import TooLargeError
 
@@ -25,7 +26,7 @@ _CPU_TILE_CELLS = 1 << 16
 _GPU_TILE_CELLS = 1 << 25
 _SMALL_ROOM_CELLS = 1 << 21
 _LARGE_ROOM_CELLS = 1 << 28
-_HUGE_PAGE = 1 << 21
+_Source = Callable[[int, int], NDArray[np.uint8]]
 
 
 def round_up(count: int, least: int = 8) -> int:
@@ -75,21 +76,20 @@ class Layout:
     def tile_room(self, rows: int) -> int:
         return self.room(self.tiles(rows), self.tile_rows * self.dense_width)
 
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike, used: int) -> NDArray[Any]:
-        """A page-aligned array for each device, which takes memory only where it is written."""
-        each = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0x4000)
-        memory = mmap.mmap(-1, each * len(self.devices), flags)
-        if each // shape[0] * used >= _HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
-            memory.madvise(mmap.MADV_HUGEPAGE)
-        return np.frombuffer(memory, dtype).reshape(len(self.devices), *shape)
+    def allocate(
+        self, shape: tuple[int, ...], dtype: DTypeLike, used: int, source: _Source = memory.zeroed
+    ) -> NDArray[Any]:
+        """An array of this shape for each device, whose first `used` items will be written."""
+        each = math.prod(shape[1:]) * np.dtype(dtype).itemsize * len(self.devices)
+        return source(each * shape[0], each * used).view(dtype).reshape(len(self.devices), *shape)
 
     def put(self, shards: NDArray[Any]) -> Any:
         """Give each device its entry of `shards`. On a CPU, nothing is copied."""
         joined = shards.reshape(-1, *shards.shape[2:])
         if self.mesh:
             return jax.device_put(joined, NamedSharding(self.mesh, PartitionSpec(AXIS)))
-        return jax.device_put(joined, self.devices[0])
+        # A program takes a NumPy array as it is, which is quicker, but then runs on the default device.
+        return joined if runtime.has_only_cpus() else jax.device_put(joined, self.devices[0])
 
     def deal(self, values: NDArray[Any], tiles: NDArray[Any]) -> None:
         """Write rows into `tiles`, whose axes are tile, device, row and any that `values` has left."""

@@ -10,6 +10,8 @@ from jax import Array, lax
 from logitfit.engine.loss import cross_entropy, curvature
 from logitfit.engine.tile import Data, Scaling, Tile, add_at, for_each_row, pick, sum_over_tiles
 
+_DiagonalSums = tuple[Array, Array, Array, Array, Array]
+
 
 class GradientSums(NamedTuple):
     loss: Array
@@ -49,7 +51,7 @@ def hessian_diagonal(data: Data, theta: Array) -> tuple[Array, Array]:
     """The Hessian's first row and its diagonal."""
     scaling, margins = data.scaling, data.scaling.margins_at(theta)
 
-    def add(sums: tuple[Array, ...], tile: Tile) -> tuple[Array, ...]:
+    def add(sums: _DiagonalSums, tile: Tile) -> _DiagonalSums:
         total, dense, slab, dense_squares, slab_squares = sums
         weight = curvature(margins(tile), tile.signed_weight)
         return (

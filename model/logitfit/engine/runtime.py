@@ -88,11 +88,16 @@ def _thread_pools() -> Any:
 def fitting() -> Iterator[None]:
     """The setting that every fit runs in."""
     if _compiles.count - _compiles.count_when_cleared > _MOST_PROGRAMS_IN_MEMORY:
-        jax.clear_caches()  # type: ignore[no-untyped-call]
+        jax.clear_caches()
         _compiles.count_when_cleared = _compiles.count
     # Idle BLAS threads spin, on the cores that the devices need.
     with _thread_pools().limit(limits=1):
         yield
+
+
+@cache
+def has_only_cpus() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def choose_devices(request: str, cells: int) -> tuple[Any, ...]:

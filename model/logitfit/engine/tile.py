@@ -35,7 +35,7 @@ class Scaling(NamedTuple):
         )
 
     def by_term(self, total: Array, dense: Array, slab: Array) -> Array:
-        """Join the sums of r, r · dense part and r · slab entry into the sum of r · term, on the last axis."""
+        """Join the sums of r, r · dense part and r · slab entry into that of r · term, on the last axis."""
         joined = (slab - total[..., None] * self.slab_centre) * self.slab_factor
         return joined.at[..., self.dense_terms].add(dense).at[..., 0].set(total)
 
@@ -102,7 +102,7 @@ def on_each_device(work: Callable[[Data], Carry], data: Data, summed: bool = Tru
     own, shared = PartitionSpec(AXIS), PartitionSpec()
     split: Any = Data(own, own, own, shared, shared, data.mesh)  # type: ignore[arg-type]
     sharded = jax.shard_map(
-        (lambda local: lax.psum(work(local), AXIS)) if summed else work,  # type: ignore[no-untyped-call]
+        (lambda local: lax.psum(work(local), AXIS)) if summed else work,
         mesh=data.mesh,
         in_specs=(split,),
         out_specs=shared if summed else own,

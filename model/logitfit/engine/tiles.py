@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from logitfit.data import Ints
+from logitfit.engine import memory
 from logitfit.engine.encoded import Encoded
 from logitfit.engine.layout import Layout
 from logitfit.threads import CORES, map_large
@@ -48,7 +49,8 @@ def build_tiles(encoded: Encoded, layout: Layout, order: Ints | None) -> Tiles:
 def _dense(encoded: Encoded, layout: Layout) -> Array:
     used, width = layout.tiles(encoded.rows), layout.dense_width
     shape = (layout.tile_room(encoded.rows), width, layout.tile_rows)
-    shards = layout.zeros(shape, np.float32 if encoded.is_float32 else np.float64, used)
+    shards = layout.allocate(shape, np.float32 if encoded.is_float32 else np.float64, used, memory.recycled)
+    shards[:, used - 1] = shards[:, :used, encoded.dense_width :] = 0
     by_row = shards.transpose(1, 0, 3, 2)
     turn = layout.tile_rows * len(layout.devices)
     stride = min(max(8, _CELLS_PER_COPY // (turn * width)), -(-used // len(layout.devices)))
@@ -66,13 +68,13 @@ def _dense(encoded: Encoded, layout: Layout) -> Array:
 
 def _starts(depths: Ints, rows: int, layout: Layout) -> NDArray[np.int32]:
     """From the slab count of each tile on each device."""
-    starts = layout.zeros((layout.tile_room(rows) + 16,), np.int32, 0)
+    starts = layout.allocate((layout.tile_room(rows) + 16,), np.int32, 0)
     np.cumsum(depths.T, axis=1, out=starts[:, 1 : len(depths) + 1])
     return starts
 
 
 def _slab_arrays(used: int, dtype: Any, layout: Layout) -> NDArray[Any]:
-    return layout.zeros((layout.room(max(used, 1), layout.tile_rows), layout.tile_rows), dtype, used)
+    return layout.allocate((layout.room(max(used, 1), layout.tile_rows), layout.tile_rows), dtype, used)
 
 
 def _category_slabs(encoded: Encoded, layout: Layout) -> Slabs:

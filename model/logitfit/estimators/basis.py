@@ -6,6 +6,7 @@ aliased term. Any other takes its term's place, which leaves the solvers a well-
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
@@ -36,6 +37,13 @@ class Basis:
 
     def to_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else self.transform @ theta
+
+    def followed_by(self, inner: "Basis") -> "Basis":
+        """These rows and free terms, in the columns of a basis that was found within this one."""
+        assert inner.transform is not None
+        return Basis(
+            replace(self.objective, design=inner.objective.design), self.free, self.to_terms(inner.transform)
+        )
 
     def from_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else np.linalg.solve(self.transform, theta)
@@ -116,7 +124,8 @@ class _Regressions:
     def __init__(self, objective: Objective, matrix: Floats, free: Bools) -> None:
         self.design, self.weight, self.matrix = objective.design, np.abs(objective.signed_weight), matrix
         self.suspects: dict[int, float] = {}
-        lower, sound = np.zeros_like(matrix, order="F"), []
+        lower: Any = np.zeros(matrix.shape, order="F")
+        sound: list[int] = []
         for term in np.flatnonzero(free).tolist():
             known = lower[term:, : len(sound)]
             rest = matrix[term:, term] - known @ known[0]

@@ -9,7 +9,7 @@ from logitfit.engine.design import Design
 from logitfit.engine.layout import plan_layout
 from logitfit.errors import FitError
 from logitfit.estimators.basis import find_basis
-from logitfit.estimators.separation import find_separated
+from logitfit.estimators.separation import find_overlap, find_separated
 from logitfit.estimators.setup import Setup
 from logitfit.estimators.start import null_start
 from logitfit.features.wording import listed
@@ -42,14 +42,15 @@ def diagnose(setup: Setup, among: Bools, trace: Trace) -> tuple[Bools, Bools]:
     )
     lower, upper = np.isfinite(setup.bounds[:, terms])
     limits = np.vstack([np.eye(len(terms))[lower], -np.eye(len(terms))[upper]])
-    separated[terms] = find_separated(basis, theta, trace, limits)
+    separated[terms] = find_separated(basis, find_overlap(basis, theta, trace), limits)
     return aliased, separated
 
 
 def refuse_if_mle(setup: Setup, separated: Bools) -> None:
     if setup.options.estimator == "mle" and separated.any():
+        names = listed(setup.names(separated))
         raise FitError(
-            f"No maximum-likelihood estimate exists, because the labels are separated by {listed(setup.names(separated))}. "
+            f"No maximum-likelihood estimate exists, because the labels are separated by {names}. "
             'Use estimator "auto" or "firth", add a penalty, or leave those features out.'
         )
 

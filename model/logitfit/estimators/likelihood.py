@@ -8,7 +8,7 @@ from logitfit.data import Bools, Floats
 from logitfit.estimators.basis import Basis, find_basis
 from logitfit.estimators.degeneracy import ITERATIONS_BEFORE_DOUBT, diagnose, prior_precision, refuse_if_mle
 from logitfit.estimators.estimate import Curvature, Estimate
-from logitfit.estimators.separation import find_separated, proves_overlap
+from logitfit.estimators.separation import find_overlap, find_separated, proves_overlap
 from logitfit.estimators.setup import Setup
 from logitfit.estimators.start import helpful_start
 from logitfit.solvers.descent import step_size
@@ -34,10 +34,15 @@ def fit_likelihood(setup: Setup, trace: Trace) -> Estimate:
         hessian, step = _newton_step(basis, penalty, theta)
         if proves_overlap(basis.objective, basis.free, hessian, step):
             return _finish(basis, penalty, theta, hessian, step, trace)
-    separated = find_separated(basis, theta, trace)
+    overlap = find_overlap(basis, theta, trace)
+    separated = find_separated(basis, overlap)
     if separated.any():
         return _fit_restrained(setup, minimizer, basis.aliased, separated, trace.restarted())
-    return _converge(basis, in_basis, penalty, theta, trace, warm=True)
+    rescaled, loss = overlap.basis.transform is not None, basis.objective.evaluate
+    if rescaled and trace.remaining and loss(overlap.theta)[0] < loss(theta)[0]:
+        # Far outliers set the scale, and left the rows that decide the fit too small to resolve.
+        basis, theta = basis.followed_by(overlap.basis), overlap.basis.from_terms(overlap.theta)
+    return _converge(basis, in_basis.over(basis.objective), penalty, theta, trace, warm=True)
 
 
 def _fit_restrained(

@@ -18,7 +18,8 @@ _SOLVES = 2
 def least_squares(basis: Basis, target: Floats) -> tuple[Floats, Floats, float]:
     """The coefficients, the Gram matrix, and the size of the last correction."""
     design, weight = basis.objective.design, np.abs(basis.objective.signed_weight)
-    matrix, theta = gram(design, weight), np.zeros(design.size)
+    matrix = gram(design, weight)
+    theta: Floats = np.zeros(design.size)
     for _ in range(_SOLVES):
         gradient = weighted_sum(design, weight * (design.times(theta) - target))
         theta, previous = minimize_quadratic(matrix, gradient, theta, Penalty.none(basis.free)), theta

@@ -8,6 +8,9 @@ Without that proof, rows that keep running away are set aside until the rest do 
 directions that leave the rest unmoved can then separate anything, which makes the exact test small.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog
@@ -44,25 +47,29 @@ def proves_overlap(objective: Objective, free: Bools, hessian: Floats, step: Flo
     return bool(np.abs(objective.design.times(step)[weight > 0]).max() < _SHORT_SHIFT)
 
 
-def find_separated(basis: Basis, theta: Floats, trace: Trace, limits: Floats | None = None) -> Bools:
+@dataclass(frozen=True)
+class Overlap:
+    """The rows that are proved to overlap: a basis that suits them, and their fit in the whole's basis."""
+
+    basis: Basis
+    theta: Floats
+
+
+def find_separated(whole: Basis, overlap: Overlap, limits: Floats | None = None) -> Bools:
     """The terms with no finite estimate. Bounds allow only directions d with `limits @ d >= 0`."""
-    sides = np.sign(basis.objective.signed_weight)
-    null, theta = _free_directions(basis, theta, trace, sides)
+    null, size = overlap.basis.null, len(whole.free)
     if null is not None:
-        in_terms = basis.to_terms(null)
+        in_terms = whole.to_terms(null)
         limits = np.zeros((0, null.shape[1])) if limits is None else limits @ in_terms
-        span = _separating_span(basis.objective, null, theta, sides, limits)
-        directions = np.abs(in_terms @ span)
+        directions = np.abs(in_terms @ _separating_span(whole.objective, null, overlap.theta, limits))
         if directions.size:
             separated: Bools = (directions > _NEGLIGIBLE * directions.max(axis=0)).any(axis=1)
-            return separated & (np.arange(len(theta)) > 0)
-    return np.zeros(len(theta), dtype=bool)
+            return separated & (np.arange(size) > 0)
+    return np.zeros(size, dtype=bool)
 
 
-def _free_directions(
-    whole: Basis, theta: Floats, trace: Trace, sides: Floats
-) -> tuple[Floats | None, Floats]:
-    """The directions that move no row which is proved to overlap, and the theta that was reached."""
+def find_overlap(whole: Basis, theta: Floats, trace: Trace) -> Overlap:
+    sides = np.sign(whole.objective.signed_weight)
     kept, part = np.ones(len(sides), dtype=bool), Basis(whole.objective, whole.free)
     offset = 0 if whole.objective.offset is None else whole.objective.offset
     for _ in range(_MOST_ROUNDS):
@@ -70,13 +77,13 @@ def _free_directions(
         _, gradient, hessian = objective.derivatives(here)
         step = minimize_quadratic(hessian, gradient, here, penalty) - here
         if proves_overlap(objective, part.free, hessian, step):
-            return part.null, theta
+            return Overlap(part, theta)
         ahead = sides * objective.design.times(here)
         outward, margin = sides * objective.design.times(step) > 3 * _SHORT_SHIFT, ahead + sides * offset
         leaving = kept & (((margin > _FAR_MARGIN) & outward) | (margin > 2 * _FAR_MARGIN))
         kept &= ~leaving
         if not kept.any() or ahead.min() > _NEGLIGIBLE:
-            return np.eye(len(theta))[:, whole.free], theta
+            return Overlap(Basis(whole.objective, whole.free, null=np.eye(len(theta))[:, whole.free]), theta)
         if leaving.any():
             part = find_basis(whole.objective.only(np.flatnonzero(kept)), whole.free)
         else:
@@ -85,11 +92,9 @@ def _free_directions(
     raise FitError(_UNDECIDED)
 
 
-def _separating_span(
-    objective: Objective, null: Floats, theta: Floats, sides: Floats, limits: Floats
-) -> Floats:
+def _separating_span(objective: Objective, null: Floats, theta: Floats, limits: Floats) -> Floats:
     """The span, within `null`, of the directions that move rows only towards their own label."""
-    design, count = objective.design, null.shape[1]
+    design, count, sides = objective.design, null.shape[1], np.sign(objective.signed_weight)
     lengths = np.linalg.norm(null, axis=0)
     blend = null @ (np.random.default_rng(0).uniform(1, 2, count) / lengths)
     moved = np.flatnonzero(np.abs(design.times(blend)) > _NEGLIGIBLE)
@@ -122,9 +127,10 @@ def _distinct_unit_rows(rows: Floats) -> Floats:
 def _can_be_positive(rows: Floats) -> Bools:
     """Which products row·v can be above 0 while none is below: maximise Σt with 0 ≤ t ≤ min(1, row·v)."""
     count, width = rows.shape
-    result = linprog(
+    constraints: Any = hstack([csr_array(-rows), eye_array(count)])
+    result: Any = linprog(
         np.append(np.zeros(width), -np.ones(count)),
-        A_ub=hstack([csr_array(-rows), eye_array(count)]),
+        A_ub=constraints,
         b_ub=np.zeros(count),
         bounds=[(None, None)] * width + [(0, 1)] * count,
         options={"time_limit": _LINEAR_PROGRAM_SECONDS},

@@ -16,6 +16,7 @@ from logitfit.errors import InputError
 from logitfit.feasibility import class_weights
 from logitfit.features.columns import TrainingSet
 from logitfit.features.schema import INTERCEPT, NumberFeature, Schema
+from logitfit.features.wording import quoted
 from logitfit.options import Hyperparameters, Spec
 from logitfit.solvers.penalty import Penalty
 
@@ -128,7 +129,7 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
     if not np.isfinite(spread).all():
         term = schema.terms[int(np.argmin(np.isfinite(spread))) - 1]
         raise InputError(
-            f"The values of {term[:80]!r} are too extreme to square in floating point: rescale them."
+            f"The values of {quoted(term)} are too extreme to square in floating point: rescale them."
         )
     scale = spread if options.fit_intercept else np.hypot(spread, means)
     objective = objective.rescaled(means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1))

@@ -46,7 +46,7 @@ def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
         remedy = (
             'use solver "auto"' if separated.any() else 'add epochs, tune learning_rate, or use solver "auto"'
         )
-        warning = f"Gradient descent had not converged after {options.epochs} epochs, so it has no standard errors: {remedy}."
+        warning = f"Gradient descent had not converged after {options.epochs} epochs: {remedy}."
         return replace(estimate, warnings=[warning])
     if strength or is_wide(setup.training, setup.spec, size - 1):
         return estimate
@@ -85,7 +85,7 @@ def _descend(setup: Setup, aliased: Bools, trace: Trace) -> Floats:
             else "lower learning_rate, or set standardize to true"
         )
         raise FitError(
-            f"Gradient descent diverged at learning_rate {options.learning_rate:g}, as its loss rose: {remedy}."
+            f"Gradient descent diverged, as its loss rose at rate {options.learning_rate:g}: {remedy}."
         )
     return _moved(solution.theta, stepping, setup)
 
@@ -96,8 +96,9 @@ def _moved(theta: Floats, source: Setup, target: Setup) -> Floats:
     moved = beta / target.design.factor
     moved[0] += (target.design.centre - source.design.centre) @ beta
     bounds = target.penalty()
-    return np.select(
+    result: Floats = np.select(
         [theta <= source.penalty().lower, theta >= source.penalty().upper],
         [bounds.lower, bounds.upper],
         moved,
     )
+    return result

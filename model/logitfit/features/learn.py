@@ -8,6 +8,7 @@ from logitfit.errors import InputError
 from logitfit.features.columns import CategoryColumn, Column, NumberColumn, TrainingSet
 from logitfit.features.levels import level_text
 from logitfit.features.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.features.wording import listed, quoted
 from logitfit.options import Spec
 from logitfit.threads import map_large
 
@@ -90,7 +91,7 @@ def _requested(feature: CategoryFeature, spec: Spec, in_fold: bool) -> str | Non
         return level
     if in_fold:
         return None
-    some = ", ".join(repr(known[:40]) for known in feature.levels[:8])
     raise InputError(
-        f"reference {level[:80]!r} is not a level of {feature.name[:80]!r} in the rows used: pick one such as {some}."
+        f"reference {quoted(level)} is not a level of {quoted(feature.name)} in the rows used: "
+        f"pick one of {listed(feature.levels)}."
     )

@@ -1,4 +1,4 @@
-"""Limited-memory BFGS from a starting metric, moving only the terms that the lasso and the bounds let move."""
+"""Limited-memory BFGS from a starting metric, moving only the terms that the lasso and bounds let move."""
 
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ class _Pairs(NamedTuple):
     moves: Array
     changes: Array
     """Of the gradient, over each move."""
-    count: Array
+    made: Array
 
 
 def lbfgs(design: Design, metric: Floats) -> Solver:
@@ -38,18 +38,25 @@ def _step(problem: Problem, state: State) -> State:
         loss, gradient = loss_and_gradient(problem.data, theta)
         # Even a rejected trial tells the curvature along its move.
         move, old = theta - state.theta, search.memory
-        change, at = gradient - search.gradient + penalty.ridge * move, old.count % _PAIRS
-        pairs = _Pairs(old.moves.at[at].set(move), old.changes.at[at].set(change), old.count + 1)
+        change, at = gradient - search.gradient + penalty.ridge * move, old.made % _PAIRS
+        pairs = _Pairs(old.moves.at[at].set(move), old.changes.at[at].set(change), old.made + 1)
         slope, interior = penalty.slope(theta, gradient), penalty.interior(theta)
         direction = -_apply_inverse_hessian(slope, interior | (slope != 0), pairs, metric)
         direction = jnp.where(interior | (direction * slope < 0), direction, 0)
         distance = step_size(theta, direction)
         if metric.ndim == 1:
-            # A diagonal metric makes steps far shorter than the way left, so the recent way counts too.
-            distance = jnp.maximum(10 * distance, step_size(theta, jnp.ones(_PAIRS) @ pairs.moves))
+            # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
+            distance = jnp.maximum(10 * distance, _way_left(theta, pairs))
         return Probe(loss, gradient, direction, distance, pairs)
 
     return descend(problem, state, probe)
+
+
+def _way_left(theta: Array, pairs: _Pairs) -> Array:
+    """Three times the sum of all moves to come, if they go on shrinking as the last ones have."""
+    is_recent = (pairs.made - 1 - jnp.arange(_PAIRS)) % _PAIRS < _PAIRS // 2
+    recent, earlier = (step_size(theta, (half * 1.0) @ pairs.moves) for half in (is_recent, ~is_recent))
+    return 3 * recent * jnp.where(earlier > 1.1 * recent, recent / (earlier - recent), 10)  # type: ignore[no-any-return]
 
 
 def _apply_inverse_hessian(slope: Array, moving: Array, pairs: _Pairs, metric: Array) -> Array:
@@ -57,7 +64,7 @@ def _apply_inverse_hessian(slope: Array, moving: Array, pairs: _Pairs, metric: A
         return jnp.where(moving, metric * vector if metric.ndim == 1 else metric @ vector, 0)
 
     def pair(age: Array) -> tuple[Array, Array, Array]:
-        at = (pairs.count - 1 - age) % _PAIRS
+        at = (pairs.made - 1 - age) % _PAIRS
         move, change = jnp.where(moving, pairs.moves[at], 0), jnp.where(moving, pairs.changes[at], 0)
         bend = move @ change
         return move, change, jnp.where(bend > 1e-200, 1 / bend, 0)
@@ -71,7 +78,7 @@ def _apply_inverse_hessian(slope: Array, moving: Array, pairs: _Pairs, metric: A
         move, change, inverse_bend = pair(known - 1 - index)
         return vector + (weights[known - 1 - index] - inverse_bend * (change @ vector)) * move  # type: ignore[no-any-return]
 
-    known = jnp.minimum(pairs.count - 1, _PAIRS)
+    known = jnp.minimum(pairs.made - 1, _PAIRS)
     vector, weights = lax.fori_loop(0, known, backward, (slope, jnp.zeros(_PAIRS)))
     _, change, inverse_bend = pair(jnp.zeros((), int))
     stretch = jnp.where(inverse_bend > 0, 1 / (inverse_bend * (change @ precondition(change))), 1)

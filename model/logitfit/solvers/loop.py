@@ -18,7 +18,7 @@ from logitfit.engine.tile import Data
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Status, Trace
 
-_SLICE_SECONDS = 0.1
+_SLICE_SECONDS = 0.25
 _LOSSES_PER_SLICE = 256
 _WORK_OF_ANY_STEP = 2e4
 
@@ -88,7 +88,7 @@ def run(
     start: Any = (layout.pad(theta), np.float64(np.inf), np.int64(-1), np.float64(np.inf), np.int64(0))
     state = State(*start, memory=solver.memory)  # type: ignore[misc]
     steps, recorded, status = (
-        max(2, int(WORK_PER_CALL / (solver.work + _WORK_OF_ANY_STEP))),
+        max(2, int(3 * WORK_PER_CALL / (solver.work + _WORK_OF_ANY_STEP))),
         0,
         Status.RUNNING,
     )

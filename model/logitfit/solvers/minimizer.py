@@ -113,7 +113,8 @@ class Minimizer:
 
     def _inverse_diagonal(self, penalty: Penalty, theta: Floats) -> Floats:
         diagonal = self.objective.diagonal(theta)[1]
-        return 1 / (np.maximum(diagonal, 1e-8 * diagonal[0]) + penalty.ridge + 1e-20)
+        inverse: Floats = 1 / (np.maximum(diagonal, 1e-8 * diagonal[0]) + penalty.ridge + 1e-20)
+        return inverse
 
     def _with_diagonal(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
         """L-BFGS from the Hessian's diagonal, renewed ever less often as the fit settles."""

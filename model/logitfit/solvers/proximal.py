@@ -20,7 +20,7 @@ _TERMS_ALWAYS_KEPT = 256
 
 @dataclass
 class ProximalNewton:
-    """Keeps its Hessian from one call to the next, mended by BFGS, for as long as the steps shrink quickly."""
+    """Keeps its Hessian from one call to the next, mended by BFGS, while the steps shrink quickly."""
 
     evaluate: Callable[[Floats], tuple[float, Floats]]
     hessian_of: Callable[[Floats, Ints, bool], Floats]
