@@ -1,6 +1,7 @@
 """The table of estimates, as R prints it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -23,14 +24,17 @@ class Coefficient(Record):
     odds_ratio: float | None = None
 
 
-def coefficient_table(model: Equation, rows: slice = slice(None), level: float = 0.95) -> list[Coefficient]:
+def coefficient_table(
+    model: Equation, rows: slice | Sequence[int] = slice(None), level: float = 0.95
+) -> list[Coefficient]:
     """The intercept and then each term, with Wald intervals."""
-    terms = [INTERCEPT, *model.schema.terms][rows]
-    estimates = [model.alpha, *model.beta][rows]
-    errors = model.covariance.std_errors[rows] if model.covariance else [None] * len(terms)
     reach = NormalDist().inv_cdf((1 + level) / 2)
     table = []
-    for term, estimate, error in zip(terms, estimates, errors, strict=True):
+    for row in range(1 + len(model.beta))[rows] if isinstance(rows, slice) else rows:
+        term, estimate = (
+            (model.schema.terms[row - 1], model.beta[row - 1]) if row else (INTERCEPT, model.alpha)
+        )
+        error = model.covariance.std_errors[row] if model.covariance else None
         has_odds = model.estimator != "ols" and estimate < _LARGEST_EXPONENT
         wald = _wald(estimate, error, reach) if error else {}
         odds_ratio = math.exp(estimate) if has_odds else None

@@ -72,7 +72,7 @@ def train(
         negative=training.negative,
         threshold=float(threshold),
         covariance=in_callers_units(setup, found) if found else None,
-        hyperparameters=replace(setup.options, penalty=estimate.penalty),
+        hyperparameters=replace(setup.options, penalty=float(estimate.penalty)),
         validation=spec.validation,
         weight_type=spec.weight_type,
         converged=estimate.converged,
