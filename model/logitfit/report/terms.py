@@ -31,10 +31,8 @@ def term_tables(model: Model) -> list[TermTable]:
     if len(model.beta) <= 2 * MAIN_TERMS:
         return [_table(model, coefficient_table(model))]
     ranked = (_by_influence(model)[:MOST_TERMS] + 1).tolist()
-    every = coefficient_table(model)
-    return [
-        _table(model, [every[row] for row in [0, *rows]]) for rows in (ranked[:MAIN_TERMS], sorted(ranked))
-    ]
+    shown = (ranked[:MAIN_TERMS], sorted(ranked))
+    return [_table(model, coefficient_table(model, [0, *rows])) for rows in shown]
 
 
 def odds(estimate: float) -> str:
