@@ -139,9 +139,7 @@ def test_an_unknown_value_is_refused_averaged_or_left_unscored(api, loan_rows, l
 
 
 def test_kept_columns_come_back_as_they_were_sent(api, toy_model):
-    reply = ok(
-        send_file(api, b"id,a,b,label\n007,1,0,x\n8,0,0,y\n", CSV, model=toy_model, keep=["id", "label"])
-    )
+    reply = ok(send_file(api, b"id,a,b,label\n007,1,0,x\n8,0,0,y\n", CSV, model=toy_model, keep="id,label"))
     assert (reply["keep"], reply["labels"]) == ({"id": ["007", "8"], "label": ["x", "y"]}, [1, 0])
 
     request = {
@@ -209,6 +207,21 @@ def test_a_long_json_body_and_a_small_file_that_unpacks_long_are_answered_whole(
     assert (reply["labels"], reply["keep"]["id"]) == (long_table["a"].to_pylist(), list(range(150_000)))
     packed = gzip.compress(b"a,b\n" + b"1,0\n0,1\n" * 200_000)
     assert ok(send_file(api, packed, "application/gzip", model=toy_model))["labels"] == [1, 0] * 200_000
+
+
+def test_a_kept_column_may_change_type_in_a_long_file_unless_the_reply_is_typed(api, toy_model):
+    content = b'{"a":1,"b":0,"id":1}\n' * 70_000 + b'{"a":1,"b":0,"id":"=x"}\n'
+    query = {"model": toy_model, "keep": "id"}
+    assert (
+        send_file(api, content, "application/x-ndjson", CSV, **query)
+        .text.splitlines()[-1]
+        .startswith('"\'=x"')
+    )
+    refused(send_file(api, content, "application/x-ndjson", PARQUET, **query), "'id'", "type")
+
+
+def test_a_misspelt_field_in_a_big_body_is_named(api, toy_model):
+    refused(api.post("/predict", json={"model": toy_model, "x": [[0.5, 0.5]] * 150_000}), "x: Unknown field")
 
 
 def test_a_fault_in_the_last_row_of_a_long_file_is_still_a_refusal(api, toy_model, long_table):

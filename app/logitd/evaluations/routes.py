@@ -29,7 +29,7 @@ async def evaluate(ref: str, request: Request, services: ServicesDep) -> Respons
     served = await find_served(services, ref)
     async with Exchange(services) as exchange:
         body = await exchange.receive(request.scope, request.receive)
-        asked = EvaluateRequest.model_validate(await body.fields(services), strict=True)
+        asked = await body.options(services, partial(EvaluateRequest.model_validate, strict=True))
         dataset = await find_dataset(services, request.scope, asked.dataset)
         task = partial(write_evaluation, served, asked.options(), body, dataset)
         return await exchange.run(task, "helper" if dataset or body.is_big else "thread")

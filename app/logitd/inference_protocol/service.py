@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import orjson
 import pyarrow as pa
+from pydantic import ValidationError
 
 from logitd.inference_protocol.schemas import (
     InferenceRequest,
@@ -15,7 +16,7 @@ from logitd.inference_protocol.schemas import (
     TensorMetadata,
 )
 from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_binary
-from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.predictions.exchange import Body, Outcome, Workspace, without_input
 from logitd.predictions.served import Served
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
@@ -48,6 +49,8 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
         request = InferenceRequest.model_validate(orjson.loads(content[:json_bytes]))
     except orjson.JSONDecodeError as error:
         raise InputError(f"The request is not valid JSON: {error}.") from None
+    except ValidationError as error:
+        raise without_input(error) from None
     parameters = request.parameters or RequestParameters()
     rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
     options = ScoreOptions(unknown=parameters.unknown)

@@ -37,7 +37,10 @@ def decode_inputs(inputs: list[RequestInput], binary: memoryview) -> list[pa.Arr
     """Each tensor's values, flat and in row-major order."""
     arrays = []
     for tensor in inputs:
-        name, size = repr(shorten(tensor.name)), tensor.parameters and tensor.parameters.binary_data_size
+        name, size = (
+            repr(shorten(tensor.name)),
+            tensor.parameters.binary_data_size if tensor.parameters else None,
+        )
         try:
             values = _from_json(tensor) if size is None else _from_binary(tensor.datatype, binary[:size])
         except (ValueError, TypeError, OverflowError, struct.error):

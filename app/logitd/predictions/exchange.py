@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Literal, Self, TypeVar
 
+from pydantic import ValidationError
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope
 
@@ -20,6 +21,7 @@ from logitd.http.access import require_full_key
 from logitd.http.bodies import SMALL_BODY, read_body, read_or_spool
 from logitd.payloads.body import Payload, parse_body
 from logitd.predictions.served import WIDE, Served
+from logitd.problems import Problem, invalid_fields
 from logitd.services import Services
 from logitfit.data import Examples, Rows
 from logitfit.scoring.scorer import row_count
@@ -29,6 +31,7 @@ _CELLS_IN_THE_API = 500_000
 _ROWS_A_BATCH_COSTS = 100
 _CHUNK_BYTES = 2**20
 
+T = TypeVar("T")
 Place = Literal["loop", "thread", "helper"]
 
 
@@ -47,9 +50,11 @@ class Body:
     def examples(self, dataset: Path | None) -> Examples:
         return self.payload.examples(None if dataset is None else read_dataset(dataset))
 
-    async def fields(self, services: Services) -> dict[str, Any]:
-        """The JSON's small fields, which say what model the rest is for."""
-        return await services.helpers.run(_fields, self) if self.is_big else _fields(self)
+    async def options(self, services: Services, validate: Callable[[dict[str, Any]], T]) -> T:
+        """The JSON's small fields, validated. They say what the rest is for."""
+        if self.is_big:
+            return await services.helpers.run(_validated, self, validate)
+        return _validated(self, validate)
 
     @property
     def is_big(self) -> bool:
@@ -62,8 +67,16 @@ class Body:
         return Body, (self.content, self.limits)
 
 
-def _fields(body: Body) -> dict[str, Any]:
-    return body.payload.fields
+def _validated(body: Body, validate: Callable[[dict[str, Any]], T]) -> T:
+    try:
+        return validate(body.payload.fields)
+    except ValidationError as error:
+        raise without_input(error) from None
+
+
+def without_input(error: ValidationError) -> Problem:
+    """pydantic's error holds its input, which must not be copied out of a helper."""
+    return invalid_fields(error.errors(include_input=False, include_url=False))
 
 
 class _TooMuchWork(Exception):

@@ -33,7 +33,7 @@ def write_json(
             kept = (((True, name), _dump(_values(scores.kept[name]))) for name in scores.kept)
             for key, text in (*(((False, name), text) for name, text in _fields(scores, served)), *kept):
                 if key not in lists:
-                    lists[key] = stack.enter_context(SpooledTemporaryFile(_HELD_BYTES, dir=scratch))
+                    lists[key] = stack.enter_context(SpooledTemporaryFile(_HELD_BYTES, dir=str(scratch)))
                 if len(text) > len(b"[]"):
                     lists[key].writelines([b"," if lists[key].tell() else b"", text[1:-1]])
         output.write(orjson.dumps(head)[:-1])

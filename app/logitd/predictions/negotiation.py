@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from logitd.predictions.schemas import PredictQuery
-from logitd.predictions.table_reply import WRITERS
-from logitd.problems import Problem
+from logitd.predictions.schemas import PredictQuery, PredictRequest
+from logitd.predictions.table_reply import TABLE_TYPES
+from logitd.problems import Problem, shorten
 
 JSON = "application/json"
 _LISTS = {name for name, field in PredictQuery.model_fields.items() if "list[" in str(field.annotation)}
@@ -31,7 +31,7 @@ def reply_type(accept: bytes) -> str:
             quality = next((float(each[2:]) for each in parameters if each.startswith("q=")), 1.0)
         except ValueError:
             continue
-        if (media_type == JSON or media_type in WRITERS) and quality > best_quality:
+        if (media_type == JSON or media_type in TABLE_TYPES) and quality > best_quality:
             best, best_quality = media_type, quality
     return best
 
@@ -41,3 +41,11 @@ def query_fields(query: bytes) -> dict[str, Any]:
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         fields[name] = [*fields.get(name, []), value] if name in _LISTS else value
     return fields
+
+
+def json_request(query: dict[str, Any], fields: dict[str, Any]) -> PredictRequest:
+    """A JSON body's options may stand in the query too."""
+    for name in query.keys() & fields.keys():
+        if query[name] != fields[name]:
+            raise Problem(422, f"{shorten(name)} is in both the query and the body: send it once.")
+    return PredictRequest.model_validate(query | fields, strict=not query)

@@ -1,5 +1,6 @@
 """POST /predict. The gate calls `predict` directly, with no framework in between."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -11,12 +12,12 @@ from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
 from logitd.predictions import quick
 from logitd.predictions.exchange import Body, Exchange, declared_length, find_dataset
-from logitd.predictions.negotiation import JSON, body_is_json, query_fields, reply_type
+from logitd.predictions.negotiation import JSON, body_is_json, json_request, query_fields, reply_type
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
 from logitd.predictions.served import find_served
 from logitd.predictions.service import MODEL_HEADER, Predict
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
-from logitd.problems import Problem, shorten
+from logitd.problems import Problem
 from logitd.services import Services
 
 router = APIRouter(tags=["Scoring"])
@@ -101,11 +102,7 @@ async def predict(services: Services, scope: Scope, receive: Receive, send: Send
 async def _predict_json(
     services: Services, exchange: Exchange, scope: Scope, body: Body, media_type: str
 ) -> Response:
-    fields, query = await body.fields(services), query_fields(scope["query_string"])
-    for name in query.keys() & fields.keys():
-        if query[name] != fields[name]:
-            raise Problem(422, f"{shorten(name)} is in both the query and the body: send it once.")
-    request = PredictRequest.model_validate(query | fields, strict=not query)
+    request = await body.options(services, partial(json_request, query_fields(scope["query_string"])))
     dataset = await find_dataset(services, scope, request.dataset)
     served = await find_served(services, request.model)
     task = Predict(served, request.scoring(), media_type, body, dataset=dataset)

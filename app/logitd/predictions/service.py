@@ -8,7 +8,7 @@ from pathlib import Path
 from logitd.predictions.exchange import Body, Outcome, Workspace
 from logitd.predictions.json_reply import write_json
 from logitd.predictions.served import Served
-from logitd.predictions.table_reply import WRITERS, write_table
+from logitd.predictions.table_reply import TABLE_TYPES, write_table
 from logitfit.data import Rows
 from logitfit.errors import InputError
 from logitfit.scoring.scorer import ScoreOptions, Scores
@@ -38,7 +38,7 @@ class Predict:
         cost = served.width * (_COST_OF_EXPLAINING if costly else 1)
         rows = (workspace.spend(batch, cost) for batch in self._batches())
         scores = self._tallied(served.scorer.score(rows, options), outcome)
-        if self.media_type in WRITERS:
+        if self.media_type in TABLE_TYPES:
             write_table(scores, served, options, workspace.output, self.media_type)
         else:
             write_json(scores, served, options, workspace.output, workspace.scratch)

@@ -1,6 +1,5 @@
 """Scores as a CSV, Parquet or Arrow table, written batch by batch."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -24,20 +23,20 @@ ARROW_FILE = "application/vnd.apache.arrow.file"
 
 
 def _parquet_writer(output: IO[bytes], schema: pa.Schema) -> Any:
-    # Scores are nearly all distinct, so a dictionary or compression would only cost time.
+    # Scores are nearly all distinct, so a dictionary would only cost time.
     plain = {field.name for field in schema if pa.types.is_floating(field.type)}
     others = [name for name in schema.names if name not in plain]
     return pyarrow.parquet.ParquetWriter(output, schema, use_dictionary=others)
 
 
-WRITERS: dict[str, Callable[[IO[bytes], pa.Schema], Any]] = {
-    CSV: pyarrow.csv.CSVWriter,
+_WRITERS: dict[str, Callable[[IO[bytes], pa.Schema], Any]] = {
     PARQUET: _parquet_writer,
     "application/x-parquet": _parquet_writer,
     "application/parquet": _parquet_writer,
     ARROW_STREAM: pa.ipc.new_stream,
     ARROW_FILE: pa.ipc.new_file,
 }
+TABLE_TYPES = {CSV, *_WRITERS}
 
 _FORMULA = r"^[\t\r]|^\s*[=+\-@＝＋－＠]"
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -48,15 +47,33 @@ def write_table(
 ) -> None:
     tables = (_table(scores, served) for scores in batches)
     if media_type == CSV:
-        tables = map(_spreadsheet_safe, tables)  # type: ignore[assignment]
+        for index, table in enumerate(tables):
+            layout = pyarrow.csv.WriteOptions(include_header=index == 0)
+            pyarrow.csv.write_csv(_spreadsheet_safe(table), output, layout)
+        return
     first = next(tables)
     head = served.head(options.threshold)
     metadata = {
         name: value if isinstance(value, str) else orjson.dumps(value) for name, value in head.items()
     }
-    with WRITERS[media_type](output, first.schema.with_metadata(metadata)) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
+    with _WRITERS[media_type](output, first.schema.with_metadata(metadata)) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(_conformed(table, first.schema))
+
+
+def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """In JSON Lines, a kept column's type may change from one batch to the next."""
+    for index, (field, column) in enumerate(zip(schema, table.columns, strict=True)):
+        if column.type != field.type:
+            try:
+                table = table.set_column(index, field, column.cast(field.type))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                raise InputError(
+                    f"The kept column {shorten(field.name)!r} changes its type part of the way through: "
+                    "give it one type, or ask for JSON or CSV."
+                ) from None
+    return table
 
 
 def _table(scores: Scores, served: Served) -> pa.Table:

@@ -151,7 +151,9 @@ def _kept(rows: Rows, names: list[str]) -> dict[str, pa.ChunkedArray]:
         return {}
     if isinstance(rows, Matrix):
         raise InputError("keep echoes named columns, and X has none: send the rows as data, or drop keep.")
-    names = list(dict.fromkeys(names))
+    # `keep=a,b` means two columns, unless one has that very name.
+    parts = ([name] if name in rows.column_names else name.split(",") for name in names)
+    names = list(dict.fromkeys(name for part in parts for name in part))
     if not rows.num_rows and not rows.num_columns:
         return dict.fromkeys(names, pa.chunked_array([], pa.string()))
     return dict(zip(names, kept_columns(rows, names).columns, strict=True))
