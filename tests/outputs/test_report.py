@@ -87,9 +87,9 @@ def test_the_verdict_names_what_the_fit_changed(api):
     verdict = report(api, api.train(data=data, target="y")).text.partition("Coefficients")[0]
     for finding in (
         r"Performance is in-sample\.",
-        r"1 term was separated\. [^.]*: dose\.",
-        r"1 term was aliased\. [^.]*: copy\.",
-        r"1 column was left out\. [^.]*: day\.",
+        r"1 term was separated\. [^.]*: 'dose'\.",
+        r"1 term was aliased\. [^.]*: 'copy'\.",
+        r"1 column was left out\. [^.]*: 'day'\.",
         r"1 row was dropped\. Of 9: 1 with no target\.",
     ):
         assert re.search(finding, verdict), verdict

@@ -10,6 +10,7 @@ from logitfit.errors import InputError
 from logitfit.evaluation.records import Distribution, Metrics
 from logitfit.features.levels import level_text
 from logitfit.features.schema import MISSING, CategoryFeature, Feature, Schema
+from logitfit.features.wording import quoted
 from logitfit.model import Model
 
 _LARGEST = 1e300
@@ -61,7 +62,7 @@ def _check_schema(schema: Schema) -> None:
     )
     for feature in schema.features:
         if feature.missing_share or isinstance(feature, CategoryFeature):
-            _check_feature(feature, f"feature {feature.name[:80]!r}")
+            _check_feature(feature, f"feature {quoted(feature.name)}")
 
 
 def _check_feature(feature: Feature, place: str) -> None:
@@ -104,7 +105,7 @@ def _check_profile(model: Model) -> None:
     _check_bins(profile.score, "profile.score")
     _require(_are_distinct([bins.name for bins in profile.features]), "profile.features", "be distinct")
     for bins in profile.features:
-        place, feature = f"the profile of {bins.name[:80]!r}", features.get(bins.name)
+        place, feature = f"the profile of {quoted(bins.name)}", features.get(bins.name)
         _require(feature, place, "be of a feature")
         if isinstance(feature, CategoryFeature):
             known = bins.levels is not None and set(bins.levels) <= set(feature.levels)

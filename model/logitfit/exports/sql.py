@@ -7,6 +7,7 @@ from logitfit.exports.dialects import DIALECTS, Dialect, DialectName, literal
 from logitfit.exports.spellings import effect_by_text, plain_number
 from logitfit.features.levels import GAP_TEXTS
 from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.features.wording import quoted
 from logitfit.model import Equation
 
 MAX_FEATURES = 5000
@@ -46,10 +47,10 @@ def _check(schema: Schema, dialect: Dialect) -> None:
     seen: dict[bytes, str] = {}
     for name in names:
         if not name or "\0" in name:
-            raise InputError(f"SQL cannot name the column {name[:80]!r}. Rename it and train again.")
+            raise InputError(f"SQL cannot name the column {quoted(name)}. Rename it and train again.")
         if (twin := seen.setdefault(dialect.identity(name), name)) != name:
             raise InputError(
-                f"{dialect.title} cannot tell the columns {twin[:80]!r} and {name[:80]!r} apart. "
+                f"{dialect.title} cannot tell the columns {quoted(twin)} and {quoted(name)} apart. "
                 "Rename one and train again."
             )
 
@@ -76,7 +77,7 @@ def _category(dialect: Dialect, feature: CategoryFeature, effect: CategoryEffect
     column = dialect.name(feature.name)
     text, by_text = dialect.text(column), effect_by_text(feature, effect)
     if any("\0" in level for level in feature.levels):
-        raise InputError(f"A level of {feature.name[:80]!r} holds a NUL character, which SQL text cannot.")
+        raise InputError(f"A level of {quoted(feature.name)} holds a NUL character, which SQL text cannot.")
     by_number = {
         number: by_text[level] for level in feature.levels if (number := plain_number(level)) is not None
     }

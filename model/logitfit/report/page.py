@@ -6,6 +6,7 @@ from datetime import datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from logitfit.features.wording import counted
 from logitfit.model import Model
 from logitfit.report import figures, terms, wording
 from logitfit.report.verdict import findings
@@ -22,9 +23,8 @@ _templates.filters |= {
     "count": wording.count,
     "percent": wording.percent,
     "p_value": wording.p_value,
-    "plural": wording.plural,
+    "counted": counted,
     "shorten": wording.shorten,
-    "listing": wording.listing,
     "odds": terms.odds,
 }
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from logitfit.features.wording import counted, listed, quoted
 from logitfit.model import Model
-from logitfit.report.wording import listing, number, plural
+from logitfit.report.wording import number, shorten
 
 _ESTIMATORS = {
     "mle": "maximum likelihood",
@@ -31,7 +32,7 @@ def findings(model: Model) -> list[Finding]:
 
 
 def _convergence(model: Model) -> Finding:
-    steps, how = plural(model.iterations, "iteration"), f"It was fitted by {_ESTIMATORS[model.estimator]}."
+    steps, how = counted(model.iterations, "iteration"), f"It was fitted by {_ESTIMATORS[model.estimator]}."
     if model.converged:
         return Finding("The fit converged.", f"{how} That took {steps}.", False)
     distance = f"{number(model.optimality, 2)} standardised units"
@@ -49,10 +50,10 @@ def _evidence(model: Model) -> Finding:
         )
     how = f" in {plan.folds} folds" if plan and plan.folds else ""
     if plan and plan.group:
-        how += f", with each group of {listing([plan.group])} kept whole"
+        how += f", with each group of {quoted(plan.group)} kept whole"
     if plan and plan.order_by:
-        how += f", the latest by {listing([plan.order_by])}"
-    detail = f"It is measured on {plural(held_out.rows, 'row')} kept from the fit{how}."
+        how += f", the latest by {quoted(plan.order_by)}"
+    detail = f"It is measured on {counted(held_out.rows, 'row')} kept from the fit{how}."
     return Finding("Performance is held-out.", f"{detail} The saved model uses all rows.", False)
 
 
@@ -72,15 +73,15 @@ def _changes(model: Model) -> Iterator[Finding]:
         (found.ignored, "column", "left out", "Dates and identifiers are used only when named in features"),
     ):
         if names:
-            yield Finding(f"{_were(len(names), noun)} {what}.", f"{meaning}: {listing(names)}.")
+            yield Finding(f"{_were(len(names), noun)} {what}.", f"{meaning}: {listed(names)}.")
     if dropped := {reason: rows for reason, rows in model.data.rows_dropped.items() if rows}:
-        reasons = listing([f"{rows:,} {_DROPPED.get(reason, reason)}" for reason, rows in dropped.items()])
+        reasons = ", ".join([f"{rows:,} {_DROPPED.get(reason, reason)}" for reason, rows in dropped.items()])
         yield Finding(
-            f"{_were(sum(dropped.values()), 'row')} dropped.", f"Of {model.data.rows:,}: {reasons}."
+            f"{_were(sum(dropped.values()), 'row')} dropped.", f"Of {model.data.rows:,}: {shorten(reasons)}."
         )
     if outside := found.rows_outside_unit_interval:
         yield Finding(f"{_were(outside, 'training score')} clipped.", "They fell below 0 or above 1.")
 
 
 def _were(amount: int, noun: str) -> str:
-    return f"{plural(amount, noun)} {'was' if amount == 1 else 'were'}"
+    return f"{counted(amount, noun)} {'was' if amount == 1 else 'were'}"

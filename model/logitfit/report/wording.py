@@ -1,7 +1,5 @@
 """Numbers and names as a reader wants them."""
 
-from collections.abc import Sequence
-
 UNDEFINED = "–"
 
 
@@ -28,15 +26,6 @@ def p_value(value: float | None) -> str:
     return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def plural(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 def shorten(text: object, most: int = 120) -> str:
     whole = str(text)
     return whole if len(whole) <= most else f"{whole[: most - 1]}…"
-
-
-def listing(names: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(shorten(name, 60) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
