@@ -150,6 +150,26 @@ def test_an_outlier_on_the_wrong_side_flattens_the_slope(outlier):
     assert X.T @ residuals == pytest.approx(0, abs=1e-3)
 
 
+def test_a_term_seen_only_in_rows_fitted_to_the_last_digit_still_gives_a_model():
+    X, y = matrix(columns=1, seed=1)
+    plain = fit_matrix(X, y)
+    far = np.array([[-60.0, 1], [70.0, 1]]) / [plain.beta[0], 1]
+    model = fit_matrix(np.vstack([np.column_stack([X, np.zeros(300)]), far]), np.append(y, [0, 1]))
+    assert model.estimator == "mle"
+    assert theta(model)[:2] == pytest.approx(theta(plain), abs=1e-6)
+
+
+def test_near_twins_are_fitted_accurately_beside_a_separated_term():
+    X, y = matrix(columns=2)
+    flag = 1.0 * (np.arange(300) < 5)
+    y[:5] = 1
+    near = fit_matrix(np.column_stack([X[:, 0], X[:, 0] + 1e-7 * X[:, 1], flag]), y)
+    plain = fit_matrix(np.column_stack([X, flag]), y)
+    assert near.diagnostics.separated == ["x2"]
+    assert [near.beta[1] * 1e-7, near.beta[2]] == pytest.approx(plain.beta[1:], abs=1e-5)
+    assert near.covariance.std_errors[2] * 1e-7 == pytest.approx(plain.covariance.std_errors[2], rel=1e-4)
+
+
 def test_a_bound_that_blocks_the_way_out_leaves_an_estimate():
     X, y = [[0.0], [0], [0], [0], [1], [1]], [0, 1, 0, 1, 1, 1]
     blocked, open_ = (fit_matrix(X, y, bounds={"x0": bounds}) for bounds in [(None, 2.0), (0.0, None)])

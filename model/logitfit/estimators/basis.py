@@ -38,49 +38,43 @@ class Basis:
     def to_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else self.transform @ theta
 
-    def followed_by(self, inner: "Basis") -> "Basis":
-        """These rows and free terms, in the columns of a basis that was found within this one."""
-        assert inner.transform is not None
-        return Basis(
-            replace(self.objective, design=inner.objective.design), self.free, self.to_terms(inner.transform)
-        )
+    def straightened(self, by: Objective, among: Bools, theta: Floats) -> tuple["Basis", Floats, Bools]:
+        """New columns for the terms `among`, to suit the row weights of `by`.
+
+        Also gives theta in the new basis, and the terms that those rows say nothing about.
+        """
+        inner = find_basis(by, among)
+        basis = self
+        if inner.transform is not None:
+            objective = replace(self.objective, design=inner.objective.design)
+            basis = Basis(objective, self.free, self.to_terms(inner.transform))
+        return basis, inner.from_terms(theta), among & ~inner.free
 
     def from_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else np.linalg.solve(self.transform, theta)
 
 
-def find_basis(
-    objective: Objective, free: Bools, sample: Objective | None = None, pinned: Bools | None = None
-) -> Basis:
-    """`pinned` terms have a prior or a bound, so they must keep their own coefficients."""
+def find_basis(objective: Objective, free: Bools, sample: Objective | None = None) -> Basis:
     size = objective.design.size
     # What a sample of the rows can tell apart, all of them can.
     matrix = _gram(sample or objective)
     if is_well_conditioned(matrix, free, _SUSPECT_VARIANCE):
         return Basis(objective, free)
     free, transform, null = free.copy(), np.eye(size), []
-    pinned = np.zeros(size, dtype=bool) if pinned is None else pinned
-    rounding, settled = _rounding(objective.design), np.zeros(size, dtype=bool)
+    rounding = _rounding(objective.design)
     for attempt in range(_MOST_ROUNDS):
         fits = _Regressions(objective, matrix if sample is None and not attempt else _gram(objective), free)
-        aliased, residuals = fits.judge(rounding, settled)
+        aliased, residuals = fits.judge(rounding)
         for term, combination in aliased.items():
             free[term] = False
             null.append(transform @ combination)
-        columns, step, before = {}, np.eye(size), rounding.copy()
+        columns, step = {}, np.eye(size)
         for term, (combination, residual, length) in residuals.items():
-            if (pinned & (np.abs(combination) > 1e-3)).any():
-                settled[term] = True
-            elif (pinned & (combination != 0)).any():
-                combination = np.where(pinned, 0, combination)
-                residual, settled[term] = objective.design.times(combination), True
-                columns[term], step[:, term] = residual / length, combination / length
-            else:
-                columns[term], step[:, term] = residual / length, combination / length
-            rounding[term] = np.abs(step[:, term]) @ before
+            columns[term], step[:, term] = residual / length, combination / length
         if not columns:
             break
         objective, transform = _with_columns(objective, columns), transform @ step
+        rounding = rounding @ np.abs(step)
     changed = not np.array_equal(transform, np.eye(size))
     return Basis(objective, free, transform if changed else None, np.array(null).T if null else None)
 
@@ -137,14 +131,11 @@ class _Regressions:
         self.sound: Ints = np.array(sound, dtype=int)
         self.lower = lower[self.sound, : len(sound)]
 
-    def judge(
-        self, rounding: Floats, settled: Bools
-    ) -> tuple[dict[int, Floats], dict[int, tuple[Floats, Floats, float]]]:
+    def judge(self, rounding: Floats) -> tuple[dict[int, Floats], dict[int, tuple[Floats, Floats, float]]]:
         """The aliased terms with their combinations, and the others with their residuals too."""
         rough = {
             term: self._project(np.eye(1, len(rounding), term)[0], self.matrix[term], term)
             for term in self.suspects
-            if not settled[term]
         }
         aliased = {term: rough[term] for term in rough if self.suspects[term] < _UNRESOLVED_VARIANCE}
         # Nested categories alias terms by the hundred, and one random blend of them tests them all.

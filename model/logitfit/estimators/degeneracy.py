@@ -9,16 +9,12 @@ from logitfit.engine.design import Design
 from logitfit.engine.layout import plan_layout
 from logitfit.errors import FitError
 from logitfit.estimators.basis import find_basis
-from logitfit.estimators.separation import find_overlap, find_separated
+from logitfit.estimators.separation import find_separated
 from logitfit.estimators.setup import Setup
-from logitfit.estimators.start import null_start
 from logitfit.features.wording import listed
 from logitfit.solvers.minimizer import Minimizer
-from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
 
-# Enough for nearly any fit that has an optimum; one that has none would go on for ever.
-ITERATIONS_BEFORE_DOUBT = 20
 _PRIOR_SD_PER_SPAN = 2.5
 
 
@@ -30,19 +26,12 @@ def diagnose(setup: Setup, among: Bools, trace: Trace) -> tuple[Bools, Bools]:
         encoded = whole.encoded.select(terms)
         design = Design.build(encoded, plan_layout(encoded, whole.layout.devices), whole.checkpoint)
         objective = replace(objective, design=design.scaled(whole.centre[terms], whole.factor[terms]))
-    minimizer = Minimizer(objective)
-    basis = find_basis(objective, setup.free[terms], minimizer.sample)
+    basis = find_basis(objective, setup.free[terms], Minimizer(objective).sample)
     aliased, separated = np.zeros((2, whole.size), dtype=bool)
     aliased[terms] = basis.aliased
-    aside = trace.aside(tol=1e-3, max_iter=ITERATIONS_BEFORE_DOUBT)
-    theta = (
-        minimizer.over(basis.objective)
-        .minimize(Penalty.none(basis.free), null_start(setup)[terms], aside)
-        .theta
-    )
     lower, upper = np.isfinite(setup.bounds[:, terms])
     limits = np.vstack([np.eye(len(terms))[lower], -np.eye(len(terms))[upper]])
-    separated[terms] = find_separated(basis, find_overlap(basis, theta, trace), limits)
+    separated[terms] = find_separated(basis, None, trace, limits)
     return aliased, separated
 
 

@@ -3,19 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from logitfit.data import Bools, Floats
+from logitfit.engine.objective import Objective
 from logitfit.estimators.basis import Basis, find_basis
-from logitfit.estimators.degeneracy import ITERATIONS_BEFORE_DOUBT, diagnose, prior_precision, refuse_if_mle
+from logitfit.estimators.degeneracy import diagnose, prior_precision, refuse_if_mle
 from logitfit.estimators.estimate import Curvature, Estimate
-from logitfit.estimators.separation import find_overlap, find_separated, proves_overlap
+from logitfit.estimators.separation import ITERATIONS_BEFORE_DOUBT, find_separated, proves_overlap
 from logitfit.estimators.setup import Setup
 from logitfit.estimators.start import helpful_start
 from logitfit.solvers.descent import step_size
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
-from logitfit.solvers.solution import Trace
+from logitfit.solvers.solution import Status, Trace
 
 
 def fit_likelihood(setup: Setup, trace: Trace) -> Estimate:
@@ -27,22 +29,16 @@ def fit_likelihood(setup: Setup, trace: Trace) -> Estimate:
     basis = find_basis(setup.objective, setup.free, minimizer.sample)
     in_basis, penalty = minimizer.over(basis.objective), Penalty.none(basis.free)
     start = basis.from_terms(helpful_start(setup)) * basis.free
-    patience = ITERATIONS_BEFORE_DOUBT * (10 if setup.options.solver == "lbfgs" else 1)
-    with trace.at_most(patience):
+    with trace.at_most(_patience(minimizer)):
         theta = (solution := in_basis.minimize(penalty, start, trace)).theta
     if solution.converged:
         hessian, step = _newton_step(basis, penalty, theta)
         if proves_overlap(basis.objective, basis.free, hessian, step):
             return _finish(basis, penalty, theta, hessian, step, trace)
-    overlap = find_overlap(basis, theta, trace)
-    separated = find_separated(basis, overlap)
+    separated = find_separated(basis, theta, trace)
     if separated.any():
         return _fit_restrained(setup, minimizer, basis.aliased, separated, trace.restarted())
-    rescaled, loss = overlap.basis.transform is not None, basis.objective.evaluate
-    if rescaled and trace.remaining and loss(overlap.theta)[0] < loss(theta)[0]:
-        # Far outliers set the scale, and left the rows that decide the fit too small to resolve.
-        basis, theta = basis.followed_by(overlap.basis), overlap.basis.from_terms(overlap.theta)
-    return _converge(basis, in_basis.over(basis.objective), penalty, theta, trace, warm=True)
+    return _converge(basis, in_basis, penalty, theta, trace)
 
 
 def _fit_restrained(
@@ -50,20 +46,41 @@ def _fit_restrained(
 ) -> Estimate:
     """Under bounds, a prior, or both."""
     refuse_if_mle(setup, separated)
-    pinned = separated | np.isfinite(setup.bounds).any(axis=0)
-    basis = find_basis(setup.objective, setup.free & ~aliased, minimizer.sample, pinned)
+    free, pinned = setup.free & ~aliased, separated | np.isfinite(setup.bounds).any(axis=0)
+    # A prior or a bound is on a term's own coefficient, so only the other terms may be recombined.
+    basis = replace(find_basis(setup.objective, free & ~pinned, minimizer.sample), free=free)
     penalty = setup.penalty()._replace(ridge=prior_precision(setup, separated), free=basis.free)
-    start = basis.from_terms(helpful_start(setup)) * basis.free
+    start = basis.from_terms(helpful_start(setup) * free)
     estimate = _converge(basis, minimizer.over(basis.objective), penalty, start, trace)
     return replace(estimate, estimator="weak_prior" if separated.any() else "mle", separated=separated)
 
 
-def _converge(
-    basis: Basis, minimizer: Minimizer, penalty: Penalty, theta: Floats, trace: Trace, warm: bool = False
-) -> Estimate:
-    solution = minimizer.minimize(penalty, theta, trace, warm)
+def _converge(basis: Basis, minimizer: Minimizer, penalty: Penalty, theta: Floats, trace: Trace) -> Estimate:
+    """A fit that drags is given columns that suit the rows which still have a say in it.
+
+    Far outliers, or rows fitted to the last digit, can leave those rows' differences too small to resolve.
+    """
+    plain = (penalty.ridge == 0) & np.isinf(penalty.lower) & np.isinf(penalty.upper)
+    while True:
+        with trace.at_most(2 * _patience(minimizer)):
+            solution = minimizer.minimize(penalty, theta, trace, warm=trace.iterations > 0)
+        theta, objective = solution.theta, basis.objective
+        if solution.converged or trace.remaining <= 0:
+            break
+        margins = objective.margins(theta)
+        say = np.abs(objective.signed_weight) * expit(margins) * expit(-margins)
+        by_say = Objective(objective.design, say / max(say.sum(), 1e-300))
+        basis, theta, flat = basis.straightened(by_say, penalty.free & plain, theta)
+        if solution.status == Status.STALLED and basis.objective is objective and not flat.any():
+            break
+        minimizer, penalty = minimizer.over(basis.objective), penalty._replace(free=penalty.free & ~flat)
+        trace.iterations += 1  # So that even rounds with no step come to an end.
     trace.require_convergence(solution)
-    return _finish(basis, penalty, solution.theta, *_newton_step(basis, penalty, solution.theta), trace)
+    return _finish(basis, penalty, theta, *_newton_step(basis, penalty, theta), trace)
+
+
+def _patience(minimizer: Minimizer) -> int:
+    return ITERATIONS_BEFORE_DOUBT * (10 if minimizer.solver == "lbfgs" else 1)
 
 
 def _newton_step(basis: Basis, penalty: Penalty, theta: Floats) -> tuple[Floats, Floats]:
@@ -87,5 +104,5 @@ def _finish(
         trace=trace,
         distance=float(step_size(theta, step)),
         aliased=basis.aliased,
-        curvature=Curvature(basis, theta, hessian + np.diag(penalty.ridge)),
+        curvature=Curvature(replace(basis, free=penalty.free), theta, hessian + np.diag(penalty.ridge)),
     )

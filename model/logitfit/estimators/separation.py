@@ -8,7 +8,6 @@ Without that proof, rows that keep running away are set aside until the rest do 
 directions that leave the rest unmoved can then separate anything, which makes the exact test small.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,8 @@ from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Trace
 
+# Enough for nearly any fit that has an optimum; one that has none would go on for ever.
+ITERATIONS_BEFORE_DOUBT = 20
 _SHORT_SHIFT = 0.1
 _LEAST_CURVATURE = 1e-10
 _FAR_MARGIN = 7
@@ -47,43 +48,44 @@ def proves_overlap(objective: Objective, free: Bools, hessian: Floats, step: Flo
     return bool(np.abs(objective.design.times(step)[weight > 0]).max() < _SHORT_SHIFT)
 
 
-@dataclass(frozen=True)
-class Overlap:
-    """The rows that are proved to overlap: a basis that suits them, and their fit in the whole's basis."""
+def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Floats | None = None) -> Bools:
+    """The terms with no finite estimate, given the end of a fit if there was one.
 
-    basis: Basis
-    theta: Floats
-
-
-def find_separated(whole: Basis, overlap: Overlap, limits: Floats | None = None) -> Bools:
-    """The terms with no finite estimate. Bounds allow only directions d with `limits @ d >= 0`."""
-    null, size = overlap.basis.null, len(whole.free)
+    Bounds allow only the directions d with `limits @ d >= 0`.
+    """
+    objective, size = basis.objective, len(basis.free)
+    weight = np.abs(objective.signed_weight)
+    if theta is None or objective.offset is not None or weight.min() < weight.max():
+        # Neither weights nor offsets bear on separation, and without them it is better conditioned.
+        objective = Objective(objective.design, np.sign(objective.signed_weight) / len(weight))
+        aside = trace.aside(tol=1e-3, max_iter=ITERATIONS_BEFORE_DOUBT)
+        theta = Minimizer(objective).minimize(Penalty.none(basis.free), np.zeros(size), aside).theta
+    null, theta = _unblocked_directions(Basis(objective, basis.free), theta, trace)
     if null is not None:
-        in_terms = whole.to_terms(null)
+        in_terms = basis.to_terms(null)
         limits = np.zeros((0, null.shape[1])) if limits is None else limits @ in_terms
-        directions = np.abs(in_terms @ _separating_span(whole.objective, null, overlap.theta, limits))
+        directions = np.abs(in_terms @ _separating_span(objective, null, theta, limits))
         if directions.size:
             separated: Bools = (directions > _NEGLIGIBLE * directions.max(axis=0)).any(axis=1)
             return separated & (np.arange(size) > 0)
     return np.zeros(size, dtype=bool)
 
 
-def find_overlap(whole: Basis, theta: Floats, trace: Trace) -> Overlap:
+def _unblocked_directions(whole: Basis, theta: Floats, trace: Trace) -> tuple[Floats | None, Floats]:
+    """The directions that move no row which is proved to overlap, and the theta that was reached."""
     sides = np.sign(whole.objective.signed_weight)
-    kept, part = np.ones(len(sides), dtype=bool), Basis(whole.objective, whole.free)
-    offset = 0 if whole.objective.offset is None else whole.objective.offset
+    kept, part = np.ones(len(sides), dtype=bool), whole
     for _ in range(_MOST_ROUNDS):
         objective, penalty, here = part.objective, Penalty.none(part.free), part.from_terms(theta)
         _, gradient, hessian = objective.derivatives(here)
         step = minimize_quadratic(hessian, gradient, here, penalty) - here
         if proves_overlap(objective, part.free, hessian, step):
-            return Overlap(part, theta)
-        ahead = sides * objective.design.times(here)
-        outward, margin = sides * objective.design.times(step) > 3 * _SHORT_SHIFT, ahead + sides * offset
-        leaving = kept & (((margin > _FAR_MARGIN) & outward) | (margin > 2 * _FAR_MARGIN))
+            return part.null, theta
+        ahead, outward = (sides * objective.design.times(vector) for vector in (here, step))
+        leaving = kept & (((ahead > _FAR_MARGIN) & (outward > 3 * _SHORT_SHIFT)) | (ahead > 2 * _FAR_MARGIN))
         kept &= ~leaving
         if not kept.any() or ahead.min() > _NEGLIGIBLE:
-            return Overlap(Basis(whole.objective, whole.free, null=np.eye(len(theta))[:, whole.free]), theta)
+            return np.eye(len(theta))[:, whole.free], theta
         if leaving.any():
             part = find_basis(whole.objective.only(np.flatnonzero(kept)), whole.free)
         else:

@@ -59,7 +59,8 @@ class Trace:
 
     @contextmanager
     def at_most(self, iterations: int) -> Iterator[None]:
-        asked, self.max_iter = self.max_iter, min(self.max_iter, iterations)
+        """Allow only this many more, for now."""
+        asked, self.max_iter = self.max_iter, min(self.max_iter, self.iterations + iterations)
         yield
         self.max_iter = asked
 
