@@ -57,12 +57,18 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     services.signals.listen(model=services.models.doubt, ended=wake_waiters)
     chores = [asyncio.create_task(services.models.keep_fresh()), asyncio.create_task(_keep_tidy(services))]
+    if services.settings.warm_up:
+        chores.append(asyncio.create_task(services.helpers.run(_load_routes)))
     try:
         yield
     finally:
         for chore in chores:
             chore.cancel()
         services.close()
+
+
+def _load_routes() -> None:
+    """To call this a helper imports this module, and with it all that a request will need."""
 
 
 async def _keep_tidy(services: Services) -> None:

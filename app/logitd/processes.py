@@ -13,7 +13,9 @@ from typing import TypeVar, TypeVarTuple
 
 import structlog
 
-from logitd.problems import Problem
+from logitd.logs import configure_logs
+from logitd.problems import Problem, as_problem
+from logitd.settings import Settings
 
 SPAWN = multiprocessing.get_context("spawn")
 _HELPERS = 4
@@ -74,24 +76,37 @@ class Supervised:
         self._process.kill()
 
 
-def _start_helper() -> None:
+def _start_helper(settings: Settings) -> None:
+    configure_logs(settings)
     # A signal to the whole group must not cut short the requests that the API is draining.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     stop_with_parent(signal.SIGKILL)
     yield_the_cpu()
 
 
+def _call(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """A problem crosses back to the API whole and small, which other libraries' errors may not."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        if (problem := as_problem(error)) is None:
+            log.error("helper failed", exc_info=error)
+            raise
+        raise problem from None
+
+
 class Helpers:
     """Processes for work that would hold the event loop's GIL, started when first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._new_pool = partial(ProcessPoolExecutor, _HELPERS, SPAWN, _start_helper, (settings,))
         self._pool: ProcessPoolExecutor | None = None
 
     async def run(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Call a module-level function. Arguments and result are copied: pass big data as a file."""
-        pool = self._pool = self._pool or ProcessPoolExecutor(_HELPERS, SPAWN, _start_helper)
+        pool = self._pool = self._pool or self._new_pool()
         try:
-            return await asyncio.wrap_future(pool.submit(function, *arguments))
+            return await asyncio.wrap_future(pool.submit(_call, function, *arguments))
         except BrokenProcessPool:
             if self._pool is pool:
                 self._pool = None

@@ -1,4 +1,4 @@
-"""`logitd serve` and `logitd worker`. Imports wait for the process that needs them: the API must not load JAX."""
+"""`logitd serve` and `logitd worker`. Imports are late, so that the API never loads JAX."""
 
 import os
 import shutil

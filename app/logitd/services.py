@@ -17,7 +17,7 @@ from logitd.settings import Settings
 class Services(Backend):
     models: ModelCache
     queue: JobQueue
-    helpers: Helpers = field(default_factory=Helpers)
+    helpers: Helpers
     waiters: Waiters = field(default_factory=Waiters)
 
     def close(self) -> None:
@@ -28,7 +28,9 @@ class Services(Backend):
 def open_services(settings: Settings) -> Services:
     backend = open_backend(settings)
     models = ModelCache(backend.database, settings.max_cached_models)
-    return Services(**vars(backend), models=models, queue=JobQueue(backend.database))
+    return Services(
+        **vars(backend), models=models, queue=JobQueue(backend.database), helpers=Helpers(settings)
+    )
 
 
 async def _services(request: Request) -> Services:

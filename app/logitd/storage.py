@@ -13,6 +13,7 @@ from pathlib import Path
 
 from obstore.store import S3Store
 
+from logitd.problems import Problem
 from logitd.settings import Settings
 
 FOLDERS = ("datasets", "inputs")
@@ -110,7 +111,10 @@ class BucketStorage(Storage):
         self._copy_budget = settings.max_cached_file_bytes
 
     def put(self, key: str, file: Path) -> None:
-        self._bucket.put(key, file)
+        try:
+            self._bucket.put(key, file)
+        except FileNotFoundError:
+            raise Problem(503, "The bucket in LOGITD_STORAGE_URL does not exist. Create it.") from None
         self._copies.put(key, file)
 
     def path(self, key: str) -> Path:

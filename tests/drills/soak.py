@@ -1,4 +1,4 @@
-"""Mixed training and scoring load on one service. Fails on any error, or if memory is still growing at the end.
+"""Mixed training and scoring load on one service. Fails on any error, or if memory keeps growing.
 
 python -m tests.drills.soak [--seconds 600] [--seed 0]
 """

@@ -1,4 +1,4 @@
-"""Any order of claims, cancels, hand-backs and results from live and stale workers ends a job exactly once."""
+"""In any order of claims, cancels, hand-backs and stale results, a job ends exactly once."""
 
 import sqlalchemy as sa
 from hypothesis import settings

@@ -25,7 +25,7 @@ def test_a_change_is_noticed_even_if_its_signal_is_lost(backend, model):
         checking = asyncio.create_task(cache.keep_fresh())
         publish(backend, "m", model)
         first, again = await asyncio.gather(cache.get("m"), cache.get("m"))
-        assert first is again is cache.cached("m:1") and first.model == model
+        assert first is again is cache.fetch("m:1") and first.model == model
         publish(backend, "m", model)
         await asyncio.to_thread(wait_until, lambda: cache.fetch("m").ref == "m:2")
         checking.cancel()

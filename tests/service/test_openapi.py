@@ -25,5 +25,5 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(tmp_path
         command += ["--phases", "examples,fuzzing", "--max-examples", examples, "--seed", "0", "--no-color"]
         command += ["--suppress-health-check", "all", "--request-timeout", "90"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout[-6000:] + result.stderr
+        assert result.returncode == 0, result.stdout.partition("WARNINGS")[0] + result.stderr
         assert '"level": "error"' not in service.log

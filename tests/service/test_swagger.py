@@ -15,7 +15,7 @@ def execute(page, path):
     expect(block.locator("textarea.body-param__text")).to_contain_text("titanic")
     block.get_by_role("button", name="Execute").click()
     shown = block.locator(".live-responses-table tbody")
-    expect(shown.locator(".response-col_status")).to_have_text("200", timeout=90_000)
+    assert shown.locator(".response-col_status").inner_text(timeout=90_000) == "200"
     return json.loads(shown.locator(".highlight-code pre").inner_text())
 
 

@@ -88,7 +88,7 @@ class Postgres:
 
 
 class ObjectStore:
-    """SeaweedFS, with one bucket. Clients are always given the endpoint and keys, so they look nowhere else."""
+    """SeaweedFS, with one bucket. Clients always get the endpoint and keys, so they look nowhere else."""
 
     def __init__(self):
         self._program, self._port = find_program("weed"), free_port()

@@ -16,7 +16,8 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
         if was != now or isinstance(was, bool) != isinstance(now, bool):
             yield f"its {role} label is {shorten(repr(now))}, not {shorten(repr(was))}"
     if old.schema.offset != new.schema.offset:
-        yield f"its offset column is {shorten(repr(new.schema.offset))}, not {shorten(repr(old.schema.offset))}"
+        was, now = (shorten(model.schema.offset or "none") for model in (old, new))
+        yield f"its offset column is {now}, not {was}"
     before, after = ({feature.name: feature for feature in model.schema.features} for model in (old, new))
     if added := [name for name in after if name not in before]:
         yield f"it also needs {_some(added)}"

@@ -20,6 +20,8 @@ def problem_response(problem: Problem, path: str) -> Response:
 
 async def _raise_as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            raise Problem(422, "Send the body as JSON, with `Content-Type: application/json`.")
         raise invalid_fields(error.errors())
     assert isinstance(error, HTTPException)
     if isinstance(error.__cause__, Problem):

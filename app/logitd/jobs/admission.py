@@ -1,5 +1,6 @@
-"""All that can be told about a training request without fitting it. A big one is checked by a helper process."""
+"""All that can be told about a training request without fitting it. A helper process checks a big one."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,11 +59,8 @@ def admit(backend: Backend, body: bytes, folder: Path, only_if_light: bool = Fal
 
 
 def admit_in_helper(settings: Settings, body: bytes | Path, folder: Path) -> Admitted:
-    backend = open_backend(settings)
-    try:
+    with closing(open_backend(settings)) as backend:
         return admit(backend, body.read_bytes() if isinstance(body, Path) else body, folder)
-    finally:
-        backend.close()
 
 
 def _check_limits(settings: Settings, spec: Spec, terms: int) -> None:

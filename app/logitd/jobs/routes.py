@@ -18,9 +18,11 @@ router = APIRouter(tags=["Training"])
 Wait = Annotated[
     float,
     Query(
+        # A default in the schema would take the example's place in Swagger.
+        default_factory=float,
         ge=0,
         le=86400,
-        description="Seconds to wait for the job to end.",
+        description="Seconds to wait for the job to end. The default is 0.",
         openapi_examples={"Up to a minute": {"value": 60}},
     ),
 ]
@@ -37,19 +39,19 @@ async def train(
     request: Request,
     response: Response,
     services: ServicesDep,
-    wait: Wait = 0,
+    wait: Wait,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="The same key and body give the same job.")
     ] = None,
 ) -> Job:
     """Queue a fit. Each success adds a version of the model."""
     with services.storage.scratch() as folder:
-        body = await read_or_spool(request.receive, folder / "body")
+        body = await read_or_spool(request.receive, folder / "body", service.LIGHT_BODY_BYTES)
         job = await service.submit(services, service.Submission(body, folder, idempotency_key or None))
     if wait:
         # The job is stored, so the caller must learn its id even if the database has since gone down.
         with suppress(SQLAlchemyError):
-            job = await service.wait_for_end(services, job.id, wait)
+            job = await service.wait_for_end(services, job.id, wait, request.is_disconnected)
     response.status_code = 200 if job.finished_at else 202
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
@@ -67,8 +69,8 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}")
-async def get_job(services: ServicesDep, id: str, wait: Wait = 0) -> Job:
-    return await service.wait_for_end(services, id, wait)
+async def get_job(request: Request, services: ServicesDep, id: str, wait: Wait) -> Job:
+    return await service.wait_for_end(services, id, wait, request.is_disconnected)
 
 
 @router.post("/jobs/{id}/cancel")

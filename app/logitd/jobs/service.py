@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from logitd.problems import Problem, shorten
 from logitd.services import Services
 from logitd.storage import input_key
 
+# A longer body would hold the GIL long enough for scoring requests to feel it.
+LIGHT_BODY_BYTES = 2**18
 _POLL_SECONDS = 0.5
 _SHOWN = [column for column in jobs.c if column.name != "spec"]
 
@@ -124,7 +127,9 @@ def read(services: Services, job_id: str) -> Job:
     return Job.from_row(row)
 
 
-async def wait_for_end(services: Services, job_id: str, seconds: float) -> Job:
+async def wait_for_end(
+    services: Services, job_id: str, seconds: float, caller_left: Callable[[], Awaitable[bool]]
+) -> Job:
     """The job once it has ended, or as it stands when the time is up."""
     deadline = time.monotonic() + seconds
     with services.waiters.watch(job_id) as ended:
@@ -132,7 +137,7 @@ async def wait_for_end(services: Services, job_id: str, seconds: float) -> Job:
             ended.clear()
             job = await asyncio.to_thread(read, services, job_id)
             left = deadline - time.monotonic()
-            if job.finished_at or left <= 0 or services.waiters.draining:
+            if job.finished_at or left <= 0 or services.waiters.draining or await caller_left():
                 return job
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), min(left, _POLL_SECONDS))

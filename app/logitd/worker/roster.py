@@ -25,7 +25,7 @@ def live_workers(connection: sa.Connection, settings: Settings) -> set[str]:
 
 
 class Pulse:
-    """A worker's own beats. If they stopped, it was likely an outage, and its peers need time to beat again."""
+    """A worker's own beats. A gap in them was likely an outage, after which its peers need time too."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
