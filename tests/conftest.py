@@ -2,10 +2,16 @@ import pytest
 from hypothesis import settings
 
 from tests.support.servers import ObjectStore, Postgres
-from tests.support.service import Service
+from tests.support.service import Process, Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compile_cache(tmp_path_factory):
+    """So that only the first worker pays for compiling."""
+    Process.defaults["compile_cache_dir"] = tmp_path_factory.mktemp("compiled")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """`logitd serve` and `logitd worker`. Imports are late, so that the API never loads JAX."""
 
+import gc
 import os
 import shutil
 import signal
@@ -63,6 +64,7 @@ def run_worker(settings: Settings) -> None:
     from logitd.backend import open_backend
     from logitd.worker.runner import Worker
 
+    gc.freeze()
     Worker(open_backend(settings)).run()
 
 
@@ -70,6 +72,7 @@ def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], N
     configure_logs(settings)
     stop_with_parent(signal.SIGTERM)
     from logitd.api import create_app
+    from logitd.http.protocol import Protocol
     from logitd.services import open_services
 
     services = open_services(settings)
@@ -82,6 +85,7 @@ def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], N
 
     config = uvicorn.Config(
         create_app(services),
+        http=Protocol,
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -94,6 +98,8 @@ def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], N
     # Having drained, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _exit)
+    # Left to the collector, the imported modules would cost some request a pause of tens of milliseconds.
+    gc.freeze()
     Server(config).run([listener])
 
 

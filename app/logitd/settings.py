@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     api_processes: PositiveInt = 1
     no_worker: bool = False
     data_dir: Path = Path("logitd-data")
+    compile_cache_dir: Path | None = None
     database_url: SecretStr | None = None
     storage_url: str | None = Field(None, pattern="^s3://[^/]")
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,4 +1,6 @@
 import re
+import sqlite3
+from contextlib import closing
 
 import psutil
 
@@ -29,6 +31,16 @@ def test_a_job_that_loses_three_workers_fails_and_the_queue_goes_on(tmp_path):
         family = service.family()
         service.process.kill()
         wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
+
+
+def test_a_job_that_the_queue_has_lost_is_queued_again(tmp_path):
+    with Stack(tmp_path) as stack:
+        api = stack.add_api().wait_until_ready().api
+        job = api.submit(**TOY)
+        with closing(sqlite3.connect(tmp_path / "data/logitd.db")) as database, database:
+            assert database.execute("UPDATE workflow_status SET status = 'SUCCESS'").rowcount == 1
+        stack.add_worker()
+        assert api.finish(job)["status"] == "succeeded"
 
 
 def test_chaos_on_the_embedded_stack(tmp_path):

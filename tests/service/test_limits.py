@@ -1,7 +1,11 @@
+import json
+import socket
+
 import pytest
 
+from logitd.http.protocol import MAX_HEAD_BYTES
 from tests.support.examples import TOY, YS
-from tests.support.service import ok, refused
+from tests.support.service import Service, ok, refused, wait_until
 
 
 @pytest.mark.parametrize(
@@ -46,3 +50,26 @@ def test_a_full_queue_says_when_to_try_again_but_still_honours_a_retry(keyed):
     for job in [*jobs, api.submit(**TOY)]:
         ok(api.post(f"/jobs/{job['id']}/cancel"))
     assert list((keyed.data_dir / "files/inputs").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "head",
+    [b"NONSENSE\r\n\r\n", b"GET / HTTP/1.1\r\nX-Long: ".ljust(MAX_HEAD_BYTES + 1, b"a")],
+    ids=["malformed", "endless"],
+)
+def test_a_malformed_or_endless_head_is_refused(keyed, head):
+    with (
+        socket.create_connection(("127.0.0.1", keyed.port)) as connection,
+        connection.makefile("rb") as reply,
+    ):
+        connection.sendall(head)
+        assert json.loads(reply.read().partition(b"\r\n\r\n")[2])["status"] == 400
+
+
+def test_an_ended_job_is_forgotten_but_not_its_model_or_its_key(tmp_path):
+    with Service(tmp_path / "data", job_retention_seconds=0.5, orphan_grace_seconds=2) as service:
+        api, key = service.api, {"Idempotency-Key": "kept"}
+        kept, forgotten = ok(api.post("/train?wait=90", json=TOY, headers=key)), api.job(**TOY)
+        wait_until(lambda: api.get(f"/jobs/{forgotten['id']}").status_code == 404, interval=0.1)
+        assert ok(api.get(f"/models/{forgotten['model']}"))["job"] == forgotten["id"]
+        assert ok(api.post("/train", json=TOY, headers=key)) == kept

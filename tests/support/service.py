@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 import psutil
@@ -85,11 +86,13 @@ class Api(httpx.Client):
 class Process:
     """`logitd ARGUMENTS`. Keywords are settings: `max_rows=5` sets LOGITD_MAX_ROWS."""
 
+    defaults: ClassVar = {"warm_up": False}
+
     def __init__(self, data_dir, *arguments, environment=None, **settings):
         self.data_dir, self.arguments = Path(data_dir), arguments
         self.data_dir.mkdir(parents=True, exist_ok=True)
         self.log_file = self.data_dir.with_name(f"{self.data_dir.name}-{time.time_ns()}.log")
-        settings = {"data_dir": self.data_dir, "warm_up": False, **settings}
+        settings = {"data_dir": self.data_dir, **self.defaults, **settings}
         self.environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(("LOGITD_", "AWS_"))},
             **{f"LOGITD_{name.upper()}": str(value) for name, value in settings.items()},

@@ -47,7 +47,7 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
         settings = self._backend.settings
-        runtime.configure(settings.data_dir / "compiled")
+        runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
         self._repeat(self._beat, beat_seconds)
