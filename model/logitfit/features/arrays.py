@@ -1,5 +1,6 @@
 """Python values and Arrow arrays, brought to the few Arrow types that the rest of the library reads."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ from logitfit.data import Floats
 from logitfit.errors import InputError
 from logitfit.features.wording import counted, quoted
 from logitfit.tables.limits import Limits
+from logitfit.threads import map_large
 
 _TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset(): pa.float64(),
@@ -20,6 +22,7 @@ _TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([bool]): pa.bool_(),
     frozenset([str]): pa.large_string(),
 }
+_BLOCK = 2**22
 _READY = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string())}
 
 
@@ -35,10 +38,21 @@ def is_time(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
+def is_nested(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+
+def unusable(rows: int) -> pa.Array:
+    """Stands in for a column of lists or objects, which is an error only if it is used."""
+    return pa.nulls(rows, pa.list_(pa.null()))
+
+
 def all_finite(values: Floats) -> bool:
-    """One BLAS pass in the usual case: a NaN or an infinity spoils the sum of squares."""
+    """One pass in the usual case, since a NaN or an infinity spoils the sum."""
     flat = values.ravel(order="K")
-    return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
+    if flat.size > _BLOCK:
+        return all(map_large(all_finite, np.array_split(flat, -(-flat.size // _BLOCK)), flat.size))
+    return math.isfinite(np.einsum("i->", flat)) or bool(np.isfinite(flat).all())
 
 
 def array_of(values: Any) -> pa.Array:
@@ -73,7 +87,7 @@ def _simplified(values: pa.Array) -> pa.Array:
 def _from_python(values: Sequence[Any]) -> pa.Array:
     kinds = frozenset(map(type, values)) - {type(None)}
     if list in kinds or dict in kinds:
-        return pa.nulls(len(values), pa.list_(pa.null()))
+        return unusable(len(values))
     if kinds in _TYPES:
         # Integers too long for the type go on as text, which keeps every digit.
         with suppress(OverflowError, pa.ArrowInvalid):

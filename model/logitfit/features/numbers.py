@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, (12), $5 and 12%."""
 
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -36,23 +37,29 @@ def matches(texts: pa.Array, pattern: str) -> Bools:
     return found
 
 
-def plain_numbers(texts: pa.Array) -> Floats | None:
-    """The fast path, for text that is all numbers as a program writes them. Null and "nan" become NaN."""
+def plain_numbers(texts: pa.Array, decimal: Decimal, gaps: Collection[str]) -> Floats | None:
+    """The fast path, for text that is all gaps and numbers as a program writes them."""
+    # A failing cast is slow, since it goes on to the end, so the first few are tried alone.
+    if len(texts) > _PROBE and plain_numbers(texts[:_PROBE], decimal, gaps) is None:
+        return None
+    if decimal in (",", ";"):
+        if pc.any(pc.match_substring(texts, ".")).as_py():
+            return None
+        texts = pc.replace_substring(texts, ",", ".")
+    absent = pc.is_in(texts, pa.array(gaps, texts.type))
     try:
-        # A failing cast is slow, since it goes on to the end.
-        texts[:_PROBE].cast(pa.float64())
-        numbers: Floats = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        floats = (pc.if_else(absent, None, texts) if absent.true_count else texts).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    numbers: Floats = floats.to_numpy(zero_copy_only=False)
     return numbers
 
 
-def decimal_mark(texts: pa.Array) -> Literal[".", ","] | None:
-    """The mark that most of these texts can only be read with."""
+def decimal_votes(texts: pa.Array) -> tuple[int, int]:
+    """How many of these texts can be read only with a decimal point, and how many only with a comma."""
     bare = _bare(texts)
     point, comma = matches(bare, _WITH_POINT), matches(bare, _WITH_COMMA)
-    lead = int(np.count_nonzero(point)) - int(np.count_nonzero(comma))
-    return None if lead == 0 else "." if lead > 0 else ","
+    return int(np.count_nonzero(point & ~comma)), int(np.count_nonzero(comma & ~point))
 
 
 def parse_numbers(texts: pa.Array, decimal: Decimal) -> tuple[Floats, Bools]:

@@ -75,6 +75,9 @@ class Reader:
         sources, columns = Sources(rows, first_row), list[Column]()
         reading = Reading(columns, rows.num_rows)
         for feature in self._schema.features:
+            if feature.type == "number" and (values := sources.finite_floats(feature.name)) is not None:
+                columns.append(NumberColumn(feature.name, values))
+                continue
             source = sources.get(feature.name, "a feature of the model")
             if isinstance(feature, CategoryFeature):
                 columns.append(self._category(feature, source, unknown, reading))

@@ -17,9 +17,10 @@ from logitfit.features.columns import CategoryColumn, NumberColumn
 from logitfit.features.dates import days_of, parse_dates
 from logitfit.features.facts import NO_FACTS, Facts, facts_of
 from logitfit.features.levels import clean_text, is_number, level_text, merge_answers, sort_levels
-from logitfit.features.numbers import decimal_mark, matches, parse_numbers, plain_numbers
+from logitfit.features.numbers import decimal_votes, matches, parse_numbers, plain_numbers
 from logitfit.features.wording import listed, quoted
 
+_FLOATS = (pa.float64(), pa.float32())
 _MIDNIGHT = re.compile(r" 00:00:00(\.0+)?Z?$|\.0+(?=Z?$)")
 
 
@@ -118,14 +119,13 @@ class Source:
 
     @cached_property
     def plain_numbers(self) -> Floats | None:
-        may_be_plain = is_text(self.values.type) and self.facts.decimal in (None, ".")
-        return plain_numbers(self.values) if may_be_plain else None
+        if not is_text(self.values.type):
+            return None
+        return plain_numbers(self.values, self.facts.decimal, self.facts.gap_texts)
 
     def parsed_numbers(self, texts: pa.Array) -> tuple[Floats, Bools]:
-        facts = self.facts
-        return parse_numbers(
-            texts, facts.decimal if facts.decimal_stated else decimal_mark(texts) or facts.decimal
-        )
+        point, comma = (0, 0) if self.facts.decimal_stated else decimal_votes(texts)
+        return parse_numbers(texts, self.facts.decimal if point == comma else "." if point > comma else ",")
 
     def _written_numbers(self) -> Floats:
         texts, indices = self.distinct
@@ -198,6 +198,16 @@ class Sources:
         if index is None:
             raise no_such_column(name, role, self.names)
         return index
+
+    def finite_floats(self, name: str) -> Floats | None:
+        """The fast path, for a column that needs no reading."""
+        index = self._exact.get(name)
+        if index is None or (column := self._table.column(index)).type not in _FLOATS:
+            return None
+        values: Floats = column.to_numpy()
+        return (
+            values if all_finite(values) and not facts_of(self._schema.field(index)).missing_values else None
+        )
 
     def find(self, name: str) -> Source | None:
         index = self.position(name)

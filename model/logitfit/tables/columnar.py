@@ -5,53 +5,72 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 from pyarrow import parquet
 
+from logitfit.features.arrays import is_nested, unusable
+from logitfit.features.source import check_unique
 from logitfit.tables.ipc_sizes import FILE_MAGIC, unpacked_size
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
 from logitfit.tables.reader import TableReader, labelled
 
-_BATCH_CELLS = 2_000_000
+_BATCH_CELLS, _PLAIN_TEXT_ROWS = 2_000_000, 4096
 
 
 class ParquetReader(TableReader):
     def __init__(self, content: pa.Buffer, options: ReadOptions, limits: Limits) -> None:
         super().__init__(content, options, limits)
         file = parquet.ParquetFile(content)
-        metadata, schema = file.metadata, file.schema_arrow
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        limits.check_shape(sum(group.num_rows for group in groups), metadata.num_columns)
-        widths = [max(8, file.schema.column(index).length or 0) for index in range(metadata.num_columns)]
-        chunks = [(group.column(index), width) for group in groups for index, width in enumerate(widths)]
-        unpacked = sum(
-            max(chunk.total_uncompressed_size, chunk.num_values * width) for chunk, width in chunks
-        )
-        limits.check_unpacked(unpacked, content.size)
-        self._encoded = {field.name: pa.types.is_dictionary(field.type) for field in schema}
-        self._columns: list[str] | None = None
-        # Text stays a dictionary, so that one long value in many rows is held once.
-        leaves = (file.schema.column(index) for index in range(metadata.num_columns))
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        self._file = parquet.ParquetFile(content, metadata=metadata, read_dictionary=texts)
+        self._metadata, self._schema = file.metadata, file.schema_arrow
+        # Not the metadata of each column chunk: where that is damaged, pyarrow aborts the process.
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        leaves = [file.schema.column(index) for index in range(file.metadata.num_columns)]
+        self._rows = sum(group.num_rows for group in groups)
+        limits.check_shape(self._rows, len(leaves))
+        as_numbers = self._rows * sum(max(8, leaf.length or 0) for leaf in leaves)
+        limits.check_unpacked(max(as_numbers, sum(group.total_byte_size for group in groups)), content.size)
+        self._texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        check_unique(self._schema.names)
 
     def narrow(self, columns: Sequence[str]) -> None:
         # Where a name must be matched loosely, or is absent, the rest are needed to say so.
-        if self._encoded.keys() >= set(columns):
-            self._columns = list(dict.fromkeys(columns))
+        if set(self._schema.names).issuperset(columns):
+            self._schema = pa.schema(map(self._schema.field, dict.fromkeys(columns)))
 
     def whole(self) -> pa.Table:
-        return self._labelled(self._file.read())
+        tables = list(self._read(self._rows))
+        return pa.concat_tables(table.cast(tables[-1].schema) for table in tables)
 
     def batches(self) -> Iterator[pa.Table]:
-        if not self._file.metadata.num_rows:
-            yield self.whole()
-        rows = max(1000, _BATCH_CELLS // max(1, len(self._columns or self._encoded)))
-        for batch in self._file.iter_batches(rows, columns=self._columns):
-            yield self._labelled(pa.Table.from_batches([batch]))
+        return self._read(_BATCH_CELLS // max(1, len(self._schema)))
 
-    def _labelled(self, table: pa.Table) -> pa.Table:
-        return labelled(
-            _validated(table), self.options.facts(), [self._encoded[name] for name in table.column_names]
-        )
+    def _read(self, rows_at_once: int) -> Iterator[pa.Table]:
+        facts, encoded = self.options.facts(), tuple(map(pa.types.is_dictionary, self._schema.types))
+        # Lists are no use as features, and their size is not known in advance.
+        flat = {field.name: None for field in self._schema if not is_nested(field.type)}
+        for batch in self._decoded([*flat], rows_at_once) if self._rows else [self._schema.empty_table()]:
+            columns = [
+                batch[name] if name in flat else unusable(batch.num_rows) for name in self._schema.names
+            ]
+            yield labelled(_validated(pa.table(columns, self._schema.names)), facts, encoded)
+
+    def _decoded(self, columns: list[str], rows_at_once: int) -> Iterator[pa.RecordBatch]:
+        """Text stays a dictionary, so that one long value in many rows is held once."""
+        done = unpacked = 0
+        file = parquet.ParquetFile(self.content, metadata=self._metadata, read_dictionary=self._texts)
+        try:
+            for batch in file.iter_batches(rows_at_once, columns=columns):
+                done += batch.num_rows
+                yield batch
+        except OSError as error:
+            if "DictAccumulator" not in str(error):
+                raise
+            # pyarrow cannot make a dictionary of delta-encoded text, which Spark and DuckDB may write.
+            file = parquet.ParquetFile(self.content, metadata=self._metadata)
+            for batch in file.iter_batches(_PLAIN_TEXT_ROWS, columns=columns):
+                unpacked += batch.nbytes
+                self.limits.check_unpacked(unpacked, self.content.size)
+                if done < batch.num_rows:
+                    yield batch[done:]
+                done = max(0, done - batch.num_rows)
 
 
 class ArrowReader(TableReader):

@@ -2,6 +2,7 @@
 
 import gzip
 import mmap
+import re
 import struct
 import tempfile
 import zipfile
@@ -34,6 +35,8 @@ _NAMES = {
     FILE_MAGIC: "Arrow",
     _ARROW_STREAM: "Arrow",
 }
+# A comment above JSON is a fault in JSON, not a title above CSV.
+_JSON = re.compile(rb'((//|#|```).*\n)*\s*(\{\s*["}]|\[\s*[][{])')
 _DAMAGE = (
     *(pa.ArrowException, fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, struct.error),
     *(OSError, EOFError, ValueError, LookupError, OverflowError, RuntimeError),
@@ -41,8 +44,8 @@ _DAMAGE = (
 
 
 def is_packed(content: bytes) -> bool:
-    """Whether a short file may hold a great deal."""
-    return content.startswith(tuple(_NAMES))
+    """Whether even a short file may take long to read."""
+    return content.startswith((_GZIP, _ZIP, _PARQUET))
 
 
 def read_file(content: bytes | Path, options: ReadOptions, limits: Limits = DEFAULT_LIMITS) -> Rows:
@@ -110,13 +113,9 @@ def _reader(content: pa.Buffer, options: ReadOptions, limits: Limits) -> TableRe
             raise InputError("The file is a zip archive, not xlsx or npz: send the table itself, or gzip it.")
         return read_npz(content, limits)
     content = as_utf8(content)
-    is_json = (
-        content[:4096]
-        .to_pybytes()
-        .translate(None, b" \t\r\n")
-        .startswith((b'{"', b"{}", b"[{", b"[]", b"[["))
+    return (JsonReader if _JSON.match(content[:4096].to_pybytes()) else DelimitedReader)(
+        content, options, limits
     )
-    return (JsonReader if is_json else DelimitedReader)(content, options, limits)
 
 
 def _gunzipped(content: pa.Buffer, limits: Limits, folder: Path | None) -> pa.Buffer:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitfit.features.arrays import is_text
-from logitfit.features.numbers import Decimal, decimal_mark
+from logitfit.features.numbers import Decimal, decimal_votes
 
 SAMPLE_ROWS = 200
 
@@ -39,7 +39,8 @@ def _filled(row: Sequence[str]) -> list[str]:
 
 def sample_decimal(rows: Sequence[Sequence[str]]) -> Decimal:
     cells = [cell for row in rows for cell in row if "," in cell or "." in cell]
-    return decimal_mark(pa.array(cells[:_DECIMAL_CELLS], pa.string()))
+    point, comma = decimal_votes(pa.array(cells[:_DECIMAL_CELLS], pa.string()))
+    return None if bool(point) == bool(comma) else "." if point else ","
 
 
 def without_empty_rows(table: pa.Table) -> pa.Table:

@@ -14,7 +14,7 @@ from logitfit.features.source import Source, Sources
 from logitfit.record import Record
 from logitfit.tables.files import read_file
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
-from logitfit.tables.options import ReadOptions
+from logitfit.tables.options import ReadOptions, StatedType
 from logitfit.tables.profile import ColumnProfile, profile_column
 from logitfit.tables.stored import write_rows
 from logitfit.threads import map_large
@@ -39,39 +39,34 @@ def ingest(
     content: bytes | Path, stored: Path, options: ReadOptions, limits: Limits = DEFAULT_LIMITS
 ) -> Profile:
     rows = read_file(content, options, limits)
-    if isinstance(rows, Matrix):
-        count, width = rows.values.shape
-        profile = Profile(
-            rows=count, columns=[], sparse=SparseProfile(columns=width, values=rows.values.size)
-        )
-    else:
-        count, (rows, columns) = rows.num_rows, _stored_table(rows, options)
-        profile = Profile(rows=count, columns=columns)
+    count, width = rows.values.shape if isinstance(rows, Matrix) else rows.shape
     if not count:
-        raise InputError("The file has no rows below its header.")
-    write_rows(rows, stored)
-    return profile
-
-
-def _stored_table(table: pa.Table, options: ReadOptions) -> tuple[pa.Table, list[ColumnProfile]]:
-    sources = Sources(table)
-    stated = {sources.index(name, "named in types"): kind for name, kind in options.types.items()}
+        raise InputError("The file has no rows: it needs a header, and at least one row below it.")
+    if isinstance(rows, Matrix):
+        write_rows(rows, stored)
+        return Profile(rows=count, columns=[], sparse=SparseProfile(columns=width, values=rows.values.size))
+    stated = _stated_types(Sources(rows), options)
+    # Each column is let go once it is converted, so the table is never held twice.
+    waiting = {index: rows.select([index]) for index in range(width)}
+    del rows
 
     def convert(index: int) -> tuple[Source, ColumnProfile]:
-        source = _encoded(typed(sources.at(index), stated.get(index)))
-        return source, profile_column(source)
+        source = _encoded(typed(Sources(waiting.pop(index)).at(0), stated.get(index)))
+        return Source(source.name, source.values, source.facts), profile_column(source)
 
-    converted = map_large(convert, range(table.num_columns), table.num_rows * table.num_columns)
     # A delimiter at the end of each line makes a column with neither name nor values.
     kept = [
         (source, profile)
-        for source, profile in converted
-        if profile.missing < table.num_rows or not UNNAMED.fullmatch(source.name)
+        for source, profile in map_large(convert, range(width), count * width)
+        if profile.missing < count or not UNNAMED.fullmatch(source.name)
     ]
-    schema = pa.schema(
-        [pa.field(source.name, source.values.type, metadata=source.facts.metadata) for source, _ in kept]
-    )
-    return pa.table([source.values for source, _ in kept], schema=schema), [profile for _, profile in kept]
+    fields = [pa.field(source.name, source.values.type, metadata=source.facts.metadata) for source, _ in kept]
+    write_rows(pa.table([source.values for source, _ in kept], schema=pa.schema(fields)), stored)
+    return Profile(rows=count, columns=[profile for _, profile in kept])
+
+
+def _stated_types(sources: Sources, options: ReadOptions) -> dict[int, StatedType]:
+    return {sources.index(name, "named in types"): kind for name, kind in options.types.items()}
 
 
 def _encoded(source: Source) -> Source:

@@ -45,11 +45,13 @@ def unpacked_size(content: pa.Buffer) -> int:
             batch = batch.child(_DICTIONARY_DATA)
         if batch is None or message.type not in ("dictionary", "record batch"):
             continue
-        compressed = batch.child(_BATCH_COMPRESSION) is not None
+        if batch.child(_BATCH_COMPRESSION) is None:
+            total += len(message.body or b"")
+            continue
         for buffer in batch.structs(_BATCH_BUFFERS, 16):
             offset, length = buffer.read("<Q"), buffer.read("<Q", 8)
             # A compressed buffer starts with its full length.
-            total += max(length, _Node(message.body, offset).read("<q") if compressed and length else 0)
+            total += max(length, _Node(message.body, offset).read("<q") if length else 0)
     return total
 
 

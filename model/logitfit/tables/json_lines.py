@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 
 from logitfit.errors import InputError
-from logitfit.features.arrays import table_of_json, table_of_records
+from logitfit.features.arrays import is_nested, table_of_json, table_of_records, unusable
 from logitfit.tables.reader import TableReader, labelled
 
 _BATCH_ROWS = 20_000
@@ -66,8 +66,8 @@ class JsonReader(TableReader):
 
 
 def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
-    if nested := next((part.type for part in parts if pa.types.is_nested(part.type)), None):
-        return pa.chunked_array([pa.nulls(sum(map(len, parts)), nested)])
+    if any(is_nested(part.type) for part in parts):
+        return pa.chunked_array([unusable(sum(map(len, parts)))])
     kinds = {part.type for part in parts if part.null_count < len(part)}
     kind = kinds.pop() if len(kinds) == 1 else pa.large_string()
     return pa.chunked_array(

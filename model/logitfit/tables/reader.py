@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -11,6 +12,8 @@ from logitfit.features.levels import clean_text
 from logitfit.features.source import check_unique
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
+
+_CACHED_SCHEMA_BYTES = 2**15
 
 
 class TableReader(ABC):
@@ -35,11 +38,18 @@ def column_names(header: Sequence[str]) -> list[str]:
     return names
 
 
-def labelled(table: pa.Table, facts: Facts, encoded: Sequence[bool] | None = None) -> pa.Table:
+def labelled(table: pa.Table, facts: Facts, encoded: tuple[bool, ...] | None = None) -> pa.Table:
     """With clean names, and the file's facts in place of whatever metadata it came with."""
-    if encoded is None:
-        encoded = [pa.types.is_dictionary(kind) for kind in table.schema.types]
+    schema = table.schema.serialize().to_pybytes()
+    describe = _described if len(schema) < _CACHED_SCHEMA_BYTES else _described.__wrapped__
+    return pa.Table.from_arrays(table.columns, schema=describe(schema, facts, encoded))
+
+
+@lru_cache(maxsize=64)
+def _described(serialized: bytes, facts: Facts, encoded: tuple[bool, ...] | None) -> pa.Schema:
+    """Cached, because a caller who scores small files sends the same schema each time."""
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized))
+    encoded = encoded or tuple(map(pa.types.is_dictionary, schema.types))
     metadata = {flag: replace(facts, encoded=flag).metadata for flag in set(encoded)}
-    described = zip(column_names(table.column_names), table.schema.types, encoded, strict=True)
-    schema = pa.schema([pa.field(name, kind, metadata=metadata[flag]) for name, kind, flag in described])
-    return pa.Table.from_arrays(table.columns, schema=schema)
+    described = zip(column_names(schema.names), schema.types, encoded, strict=True)
+    return pa.schema([pa.field(name, kind, metadata=metadata[flag]) for name, kind, flag in described])

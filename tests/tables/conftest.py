@@ -1,0 +1,22 @@
+import itertools
+
+import pytest
+
+from logitfit.tables.ingest import ingest
+from logitfit.tables.limits import Limits
+from logitfit.tables.options import ReadOptions
+from logitfit.tables.stored import read_rows
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Gives a file's rows as a job would get them."""
+    numbers = itertools.count()
+
+    def store(content, limits=None, **options):
+        path = tmp_path / f"{next(numbers)}.arrow"
+        content = content.encode() if isinstance(content, str) else content
+        ingest(content, path, ReadOptions(**options), limits or Limits())
+        return read_rows(path)
+
+    return store
