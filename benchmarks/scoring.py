@@ -3,6 +3,7 @@
 import argparse
 import io
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,10 +77,9 @@ def evaluating(api, pipeline, table, y):
 
 def explaining(api, name, request):
     def seconds(**options):
-        body = dumps({**request, **options})
-        return best_time(
-            lambda: api.post("/predict", content=body, headers={"Content-Type": JSON}).raise_for_status(), 1
-        )
+        send = partial(api.post, "/predict", content=dumps(request | options), headers={"Content-Type": JSON})
+        send().raise_for_status()
+        return best_time(send, 1)
 
     plain, explained = seconds(), seconds(explain=True)
     return name, f"{explained * 1e3:.1f}", f"{plain * 1e3:.1f}", f"{explained / plain:.1f}×"

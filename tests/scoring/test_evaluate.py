@@ -63,6 +63,13 @@ def test_metrics_of_new_rows_equal_scikit_learns_across_batches(api, toy_model):
     assert got["accuracy"] == pytest.approx(reference.accuracy_score(y, p > 0.3, sample_weight=weight))
 
 
+def test_sparse_rows_evaluate_as_dense_ones(api, toy_model):
+    sparse = {"shape": [4, 2], "indptr": [0, 1, 1, 3, 4], "indices": [0, 0, 1, 1], "data": [1, -2, 1, 3]}
+    labels = {"y": [1, 0, 0, 1], "sample_weight": [1, 2, 3, 4]}
+    dense = evaluate(api, toy_model, X=[[1, 0], [0, 0], [-2, 1], [0, 3]], **labels)
+    assert evaluate(api, toy_model, X=sparse, **labels) == dense
+
+
 def test_rows_with_no_label_or_no_score_stay_out_of_the_metrics(api, loan_rows, loan_model):
     extra = [{**loan_rows[0], "late": None}, {**loan_rows[0], "zip": "new"}]
     reply = evaluate(api, loan_model, data=loan_rows + extra, unknown="null")

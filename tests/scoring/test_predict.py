@@ -110,6 +110,17 @@ def test_explanations_add_up_and_name_their_reasons(api, loans, loan_rows, loan_
     ]
 
 
+def test_awkward_names_are_the_keys_of_contributions(api):
+    names = ['say "%b", \\', "größe}{", "a\nb"]
+    X = np.random.default_rng(0).normal(size=(40, 3)).tolist()
+    model = api.train(X=X, y=[0, 1] * 20, feature_names=names)
+    rows = api.predict(model["ref"], X=X, explain=True)["contributions"]
+    assert [list(row) for row in rows] == [model["terms"]] * 40
+    assert np.array([list(row.values()) for row in rows]) == pytest.approx(
+        (X - np.mean(X, 0)) * model["beta"]
+    )
+
+
 def test_an_unknown_value_is_refused_averaged_or_left_unscored(api, loan_rows, loan_model):
     rows = [loan_rows[0], {**loan_rows[1], "zip": "777"}, {**loan_rows[2], "income": None}]
     refused(api.post("/predict", json={"model": loan_model, "data": rows[:2]}), "'zip'", "row 2", "unknown")

@@ -6,13 +6,14 @@ from logitd.evaluations.schemas import EvaluationReply
 from logitd.predictions.exchange import Body, Outcome, Workspace
 from logitd.predictions.served import Served
 from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
+from logitfit.scoring.scorer import ScoreOptions
 
 
 def write_evaluation(
     served: Served, options: EvaluationOptions, body: Body, dataset: Path | None, workspace: Workspace
 ) -> Outcome:
     examples = body.examples(dataset)
-    workspace.spend(examples.rows, served.width)
+    workspace.spend(examples.rows, served.scorer.cells_per_row(examples.rows, ScoreOptions()))
     found = evaluate(served.model, served.scorer, examples, options)
     reply = EvaluationReply(
         model=served.ref, threshold=served.scorer.threshold(options.threshold), **vars(found)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import orjson
 import pyarrow as pa
-from pydantic import ValidationError
 
 from logitd.inference_protocol.schemas import (
     InferenceRequest,
@@ -16,7 +15,7 @@ from logitd.inference_protocol.schemas import (
     TensorMetadata,
 )
 from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_binary
-from logitd.predictions.exchange import Body, Outcome, Workspace, without_input
+from logitd.predictions.exchange import Body, Outcome, Workspace
 from logitd.predictions.served import Served
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
@@ -32,7 +31,7 @@ def describe(served: Served) -> ModelMetadata:
     text = {feature.name for feature in served.model.schema.features if feature.type != "number"}
     inputs = [
         TensorMetadata(name=column, datatype="BYTES" if column in text else "FP64", shape=[-1, 1])
-        for column in _input_names(served)
+        for column in served.input_names
     ]
     outputs = [
         TensorMetadata(name="predict", datatype=datatype_of(served.label_array), shape=[-1, 1]),
@@ -49,8 +48,6 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
         request = InferenceRequest.model_validate(orjson.loads(content[:json_bytes]))
     except orjson.JSONDecodeError as error:
         raise InputError(f"The request is not valid JSON: {error}.") from None
-    except ValidationError as error:
-        raise without_input(error) from None
     parameters = request.parameters or RequestParameters()
     rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
     options = ScoreOptions(unknown=parameters.unknown)
@@ -89,13 +86,8 @@ def _output(name: str, values: pa.Array, shape: list[int], binaries: list[bytes]
     return {**output, "parameters": {"binary_data_size": len(binaries[-1])}}
 
 
-def _input_names(served: Served) -> list[str]:
-    offset = served.model.schema.offset
-    return served.scorer.names if offset is None else [*served.scorer.names, offset]
-
-
 def _rows(served: Served, inputs: list[RequestInput], arrays: list[pa.Array], limits: Limits) -> Rows:
-    names = _input_names(served)
+    names = served.input_names
     if len(inputs) == 1 and (inputs[0].name not in names or inputs[0].shape[1:] not in ([], [1])):
         return _matrix(names, inputs[0], arrays[0], limits)
     for tensor, values in zip(inputs, arrays, strict=True):

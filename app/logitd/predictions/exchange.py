@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeVar
 
-from pydantic import ValidationError
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope
 
@@ -21,14 +20,14 @@ from logitd.http.access import require_full_key
 from logitd.http.bodies import SMALL_BODY, read_body, read_or_spool
 from logitd.payloads.body import Payload, parse_body
 from logitd.predictions.served import WIDE, Served
-from logitd.problems import Problem, invalid_fields
 from logitd.services import Services
-from logitfit.data import Examples, Rows
+from logitfit.data import Examples, Matrix, Rows
 from logitfit.scoring.scorer import row_count
 from logitfit.tables.limits import Limits
 
 _CELLS_IN_THE_API = 500_000
-_ROWS_A_BATCH_COSTS = 100
+# Reading a table's column costs as much as scoring this many rows of it.
+_ROWS_A_COLUMN_COSTS = 100
 _CHUNK_BYTES = 2**20
 
 T = TypeVar("T")
@@ -68,15 +67,7 @@ class Body:
 
 
 def _validated(body: Body, validate: Callable[[dict[str, Any]], T]) -> T:
-    try:
-        return validate(body.payload.fields)
-    except ValidationError as error:
-        raise without_input(error) from None
-
-
-def without_input(error: ValidationError) -> Problem:
-    """pydantic's error holds its input, which must not be copied out of a helper."""
-    return invalid_fields(error.errors(include_input=False, include_url=False))
+    return validate(body.payload.fields)
 
 
 class _TooMuchWork(Exception):
@@ -91,7 +82,8 @@ class Workspace:
 
     def spend(self, rows: Rows, cells_per_row: int) -> Rows:
         """Call before working on rows. Past the budget, the task starts again in a helper."""
-        self.cells -= max(row_count(rows), _ROWS_A_BATCH_COSTS) * max(cells_per_row, 1)
+        count = row_count(rows) if isinstance(rows, Matrix) else row_count(rows) + _ROWS_A_COLUMN_COSTS
+        self.cells -= count * max(cells_per_row, 1)
         if self.cells < 0:
             raise _TooMuchWork
         return rows

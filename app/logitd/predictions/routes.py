@@ -19,6 +19,7 @@ from logitd.predictions.service import MODEL_HEADER, Predict
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
 from logitd.problems import Problem
 from logitd.services import Services
+from logitfit.tables.files import is_packed
 
 router = APIRouter(tags=["Scoring"])
 
@@ -121,7 +122,9 @@ async def _predict_file(
     served = await find_served(services, query.model)
     body = await exchange.receive(scope, receive)
     place = body.place(served)
-    # Arrow is read in place. Other files take milliseconds to parse, however small.
-    if place == "loop" and not body.read().startswith(_ARROW_STARTS):
+    if place != "helper" and is_packed(body.read()):
+        place = "helper"
+    elif place == "loop" and not body.read().startswith(_ARROW_STARTS):
+        # Arrow is read in place, but text takes milliseconds to parse, however short.
         place = "thread"
     return await exchange.run(Predict(served, query.scoring(), media_type, body, query.options()), place)

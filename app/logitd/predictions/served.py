@@ -40,6 +40,12 @@ class Served:
         return labels
 
     @cached_property
+    def input_names(self) -> list[str]:
+        """The features, and then any offset."""
+        offset = self.model.schema.offset
+        return self.scorer.names if offset is None else [*self.scorer.names, offset]
+
+    @cached_property
     def label_array(self) -> pa.Array:
         """The negative label and the positive, as text if they are of different kinds."""
         labels = self._labels.tolist()

@@ -34,9 +34,7 @@ class Predict:
     def __call__(self, workspace: Workspace) -> Outcome:
         served, options = self.served, self.options
         outcome = Outcome(self.media_type, {MODEL_HEADER: served.ref, "Vary": "Accept"})
-        costly = options.explain or options.reasons or options.interval
-        cost = served.width * (_COST_OF_EXPLAINING if costly else 1)
-        rows = (workspace.spend(batch, cost) for batch in self._batches())
+        rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches())
         scores = self._tallied(served.scorer.score(rows, options), outcome)
         if self.media_type in TABLE_TYPES:
             write_table(scores, served, options, workspace.output, self.media_type)
@@ -44,9 +42,14 @@ class Predict:
             write_json(scores, served, options, workspace.output, workspace.scratch)
         return outcome
 
+    def _cells_per_row(self, rows: Rows) -> int:
+        costly = self.options.explain or self.options.reasons or self.options.interval
+        return self.served.scorer.cells_per_row(rows, self.options) * (_COST_OF_EXPLAINING if costly else 1)
+
     def _batches(self) -> Iterable[Rows]:
         if self.file is not None:
-            return read_batches(self.body.content, self.file, self.body.limits)
+            columns = [*self.served.input_names, *self.options.keep]
+            return read_batches(self.body.content, self.file, self.body.limits, columns)
         examples = self.body.examples(self.dataset)
         if examples.y is not None or examples.sample_weight is not None:
             raise InputError("/predict takes no y or sample_weight: drop it, or use /models/{ref}/evaluate.")

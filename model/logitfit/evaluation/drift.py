@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from logitfit.data import Floats
+from logitfit.data import Floats, Matrix
 from logitfit.evaluation.bins import level_bins, number_bins
 from logitfit.evaluation.records import Distribution
-from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
+from logitfit.features.columns import CategoryColumn, Inputs
 from logitfit.model import Model
 from logitfit.record import Record
 from logitfit.scoring.columns import pick_columns
 
 # The usual floor, which keeps the index finite where a bin is empty on one side.
 _LEAST_SHARE = 1e-4
-_DENSE_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,14 +47,12 @@ class DriftCounter:
         self._unseen = dict.fromkeys(self._features, 0.0)
         self._score = np.zeros(len(model.profile.score.shares))
 
-    @property
-    def rows_at_once(self) -> int:
-        """How many rows of a sparse matrix `add` can take in bounded memory."""
-        return _DENSE_CELLS // max(len(self._features), 1)
-
     def add(self, inputs: Inputs, probabilities: Floats, weight: Floats | None) -> None:
         """A probability of NaN marks a row that has no score."""
-        self._score += _count(self._profile.score, NumberColumn("score", probabilities), weight)
+        self._score += _count(self._profile.score, probabilities, weight)
+        if isinstance(inputs, Matrix) and isinstance(inputs.values, csr_array):
+            self._add_sparse(inputs.values, np.ones(len(probabilities)) if weight is None else weight)
+            return
         columns = pick_columns(self._schema, inputs, list(self._features))
         for (index, training), column in zip(self._features.items(), columns, strict=True):
             if isinstance(column, CategoryColumn):
@@ -62,7 +60,15 @@ class DriftCounter:
                 self._counts[index] += np.bincount(level_bins(column, training.levels or []), by_code)
                 self._unseen[index] += float(by_code[-1])
             else:
-                self._counts[index] += _count(training, column, weight)
+                self._counts[index] += _count(training, column.values, weight)
+
+    def _add_sparse(self, values: csr_array, weight: Floats) -> None:
+        columns, total = values[:, np.array(list(self._features), dtype=int)].tocsc(), weight.sum()
+        for place, (index, training) in enumerate(self._features.items()):
+            stored = slice(columns.indptr[place], columns.indptr[place + 1])
+            counts = _count(training, columns.data[stored], weight[columns.indices[stored]])
+            counts[np.searchsorted(training.edges or [], 0.0)] += total - counts.sum()
+            self._counts[index] += counts
 
     def result(self) -> Drift:
         features = {
@@ -82,6 +88,6 @@ def stability_index(expected_shares: list[float], counts: Floats) -> float:
     return float(np.sum((actual - expected) * np.log(actual / expected)))
 
 
-def _count(training: Distribution, column: NumberColumn, weight: Floats | None) -> Floats:
-    bins = number_bins(column.values, training.edges or [])
+def _count(training: Distribution, values: Floats, weight: Floats | None) -> Floats:
+    bins = number_bins(values, training.edges or [])
     return np.bincount(bins, weight, len(training.shares)).astype(float)

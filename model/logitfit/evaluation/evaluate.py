@@ -53,7 +53,7 @@ def evaluate(model: Model, scorer: Scorer, examples: Examples, options: Evaluati
 
     counter, margins = DriftCounter(model), np.empty(count)
     warnings: list[str] = []
-    for _, reading, done in scorer.read([rows], ScoreOptions(unknown=options.unknown), counter.rows_at_once):
+    for _, reading, done in scorer.read([rows], ScoreOptions(unknown=options.unknown)):
         batch, warnings = slice(done, done + reading.rows), reading.warnings
         margins[batch] = scorer.margins(reading)
         if reading.unscored is not None:

@@ -76,13 +76,11 @@ class Scorer:
     def threshold(self, override: float | None) -> float:
         return self.equation.threshold if override is None else override
 
-    def read(
-        self, batches: Iterable[Rows], options: ScoreOptions, most_rows: int = _BATCH_ROWS
-    ) -> Iterator[tuple[Rows, Reading, int]]:
+    def read(self, batches: Iterable[Rows], options: ScoreOptions) -> Iterator[tuple[Rows, Reading, int]]:
         """Each piece of the rows, its reading with all warnings so far, and the count of rows before it."""
         done = 0
         warnings: list[str] = []
-        for rows in self._pieces(batches, options, min(most_rows, _BATCH_ROWS)):
+        for rows in self._pieces(batches, options):
             reading = self.reader.read(rows, options.unknown, done)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
@@ -92,16 +90,19 @@ class Scorer:
         for rows, reading, _ in self.read(batches, options):
             yield self._score(rows, reading, options)
 
-    def _pieces(self, batches: Iterable[Rows], options: ScoreOptions, most_rows: int) -> Iterator[Rows]:
+    def cells_per_row(self, rows: Rows, options: ScoreOptions) -> int:
+        """How many values scoring one row holds, beyond those that a sparse row brings."""
+        stays_sparse = is_sparse(rows) and not (options.explain or options.interval)
+        return (options.reasons if stays_sparse else len(self.effects.slopes)) or 1
+
+    def _pieces(self, batches: Iterable[Rows], options: ScoreOptions) -> Iterator[Rows]:
         """The same rows, cut so that the work on each piece takes bounded memory."""
         for rows in batches:
             if options.explain and is_sparse(rows):
                 self._check_sparse_explain(row_count(rows))
-            width = max(len(self.effects.slopes), 1)
-            if is_sparse(rows) and not (options.explain or options.interval):
-                width = options.reasons or 1
+            width = self.cells_per_row(rows, options)
             cells = _EXPLAINED_BATCH_CELLS if options.explain or options.reasons else _BATCH_CELLS
-            size, count = max(min(cells // width, most_rows), 1), row_count(rows)
+            size, count = max(min(cells // width, _BATCH_ROWS), 1), row_count(rows)
             if count <= size:
                 yield rows
                 continue
