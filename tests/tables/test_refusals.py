@@ -120,6 +120,10 @@ def test_options_and_other_columns_settle_a_reading(stored, content, options, va
     assert contents(prepared(stored(content, **options), features=["x"]).inputs) == {"x": values}
 
 
+def test_an_empty_label_is_a_gap_whatever_else_is(stored):
+    assert prepared(stored("x,y\n1,0\n2,\n3,1", default_missing=False)).dropped == {"no_target": 1}
+
+
 def test_an_option_that_names_nothing_is_refused(stored):
     assert "no column 'z'" in refusal(stored, "x,y\n1,0", types={"z": "date"})
     assert "only 'data'" in refusal(stored, as_workbook(data=[["x"], [1]]), sheet="other")

@@ -16,7 +16,7 @@ from logitd.services import ServicesDep
 from logitfit.tables.files import is_packed
 from logitfit.tables.ingest import ingest
 
-router = APIRouter(prefix="/datasets", tags=["datasets"])
+router = APIRouter(prefix="/datasets", tags=["Data sets"])
 
 IdInPath = Annotated[str, Path(pattern=DATASET_ID)]
 

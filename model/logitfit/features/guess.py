@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ _LIKE_ID = re.compile(
     r"|(user|customer|client|account|member|patient|order|loan|record)id$)|[a-z](I[dD]|Key|No|Number)$"
 )
 # Spares plain words the cost of the full parsers.
-_LIKE_NUMBER = re.compile(r"[\W\d]*\d(?:[eE][+-]?\d+)?\W*")
+_LIKE_NUMBER = re.compile(r"^[\W\d]*\d(?:[eE][+-]?\d+)?\W*$")
 _LIKE_DATE = re.compile(r"\d\D+\d")
 _SAMPLE, _NEARLY_ALL, _FEWEST_IDS, _FEWEST_COUNTED = 256, 0.9, 5, 30
 _FULL_NUMBERS = Facts(type="number", has_gaps=False)
@@ -63,8 +64,8 @@ def _type_of(source: Source) -> ColumnType:
         return "date"
     if source.facts.encoded and len(source.distinct[0]):
         return "category"
-    if is_text(kind) and len(source.values) > _SAMPLE and (numbers := source.plain_numbers) is not None:
-        return "category" if _are_codes(source.values, numbers) else "number"
+    if is_text(kind) and len(source.values) > _SAMPLE and source.plain_numbers is not None:
+        return "category" if _are_codes(source.values) else "number"
     return _type_of_texts(source)
 
 
@@ -74,18 +75,28 @@ def _type_of_texts(source: Source) -> ColumnType:
     words = [text for text in sample.to_pylist() if text.strip() not in source.facts.gap_texts]
     if not words and source.are_gaps(texts).all():
         return "number"
-    short = [word for word in words if len(word) < 64]
-    if 5 * sum(_LIKE_NUMBER.fullmatch(word) is not None for word in short) >= len(words):
-        numbers, doubtful = source.parsed_numbers(texts)
-        if _mostly(source, ~np.isnan(numbers) | doubtful):
-            return "category" if _are_codes(texts, numbers) else "number"
-    if 5 * sum(_LIKE_DATE.search(word) is not None for word in short) >= len(words):
-        tried = parse_dates(sample, source.facts.date_format)
-        if 5 * np.count_nonzero(~np.isnan(tried.days) | tried.doubtful) >= len(words):
-            dates = tried if sample is texts else parse_dates(texts, source.facts.date_format)
-            if _mostly(source, ~np.isnan(dates.days) | dates.doubtful):
-                return "date"
+
+    def is_worth_parsing(hint: re.Pattern[str], readable: Callable[[Source, pa.Array], Bools]) -> bool:
+        hinted = sum(len(word) < 64 and hint.search(word) is not None for word in words)
+        return 5 * hinted >= len(words) and (
+            sample is texts or 5 * readable(source, sample).sum() >= len(words)
+        )
+
+    if is_worth_parsing(_LIKE_NUMBER, _are_numbers) and _mostly(source, _are_numbers(source, texts)):
+        return "category" if _are_codes(texts) else "number"
+    if is_worth_parsing(_LIKE_DATE, _are_dates) and _mostly(source, _are_dates(source, texts)):
+        return "date"
     return "category"
+
+
+def _are_numbers(source: Source, texts: pa.Array) -> Bools:
+    numbers, doubtful = source.parsed_numbers(texts)
+    return ~np.isnan(numbers) | doubtful
+
+
+def _are_dates(source: Source, texts: pa.Array) -> Bools:
+    dates = parse_dates(texts, source.facts.date_format)
+    return ~np.isnan(dates.days) | dates.doubtful
 
 
 def _mostly(source: Source, readable: Bools) -> bool:
@@ -96,12 +107,9 @@ def _mostly(source: Source, readable: Bools) -> bool:
     return bool(good.sum() > stray.sum() or np.count_nonzero(good) > 9 * np.count_nonzero(stray))
 
 
-def _are_codes(texts: pa.Array, numbers: Floats) -> bool:
+def _are_codes(texts: pa.Array) -> bool:
     """Digits with a leading zero, or too many for an integer."""
-    too_long = (np.abs(numbers) >= 2**63).any() and matches(texts, r"^\d*$").sum() == len(
-        texts
-    ) - texts.null_count
-    return bool(too_long or matches(texts, CODE).any())
+    return bool(matches(texts, rf"{CODE}|^\d{{20,}}$").any())
 
 
 def _as_number(source: Source) -> Source:

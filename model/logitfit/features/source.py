@@ -66,6 +66,8 @@ class Source:
             texts = pa.array(
                 [text and _MIDNIGHT.sub("", text) for text in pc.cast(texts, "str").to_pylist()], "str"
             )
+        elif pa.types.is_floating(kind):
+            texts = pc.if_else(pc.is_nan(texts), None, texts).cast(pa.string())
         elif not is_text(kind):
             texts = texts.cast(pa.string())
         if indices.null_count:
