@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import pyarrow as pa
 import structlog
 from fastapi import FastAPI
 from starlette.types import ASGIApp
@@ -58,7 +59,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     services.signals.listen(model=services.models.doubt, ended=wake_waiters)
     chores = [asyncio.create_task(services.models.keep_fresh()), asyncio.create_task(_keep_tidy(services))]
     if services.settings.warm_up:
-        chores.append(asyncio.create_task(services.helpers.run(_load_routes)))
+        warming = (asyncio.to_thread(_finish_importing), services.helpers.run(_finish_importing))
+        chores += map(asyncio.create_task, warming)
     try:
         yield
     finally:
@@ -67,8 +69,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         services.close()
 
 
-def _load_routes() -> None:
-    """To call this a helper imports this module, and with it all that a request will need."""
+def _finish_importing() -> None:
+    """To call this, a helper imports every route. Arrow then imports pandas, where it is installed."""
+    pa.array([0])
 
 
 async def _keep_tidy(services: Services) -> None:

@@ -84,10 +84,10 @@ def _start_helper(settings: Settings) -> None:
     yield_the_cpu()
 
 
-def _call(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+def _call(function: Callable[[], T]) -> T:
     """A problem crosses back to the API whole and small, which other libraries' errors may not."""
     try:
-        return function(*arguments)
+        return function()
     except Exception as error:
         if (problem := as_problem(error)) is None:
             log.error("helper failed", exc_info=error)
@@ -106,7 +106,7 @@ class Helpers:
         """Call a module-level function. Arguments and result are copied: pass big data as a file."""
         pool = self._pool = self._pool or self._new_pool()
         try:
-            return await asyncio.wrap_future(pool.submit(_call, function, *arguments))
+            return await asyncio.wrap_future(pool.submit(_call, partial(function, *arguments)))
         except BrokenProcessPool:
             if self._pool is pool:
                 self._pool = None

@@ -85,15 +85,17 @@ class Chaos:
         return job["id"]
 
     def _wait_for_capacity(self):
-        """So that most kills land on a process that is at work, not one that is still starting."""
+        """So that kills land on processes that are at work, and not always under the same job."""
         self._call("GET", "/health/ready")
         wait_until(lambda: any(self._has_started(worker) for worker in self.workers))
+        held = self._running_jobs()
+        wait_until(lambda: not held or not held <= self._running_jobs(), interval=0.1)
 
     def _has_started(self, worker):
         return f'"pid": {worker.process.pid},' in worker.log
 
     def _running_jobs(self):
-        return ok(self._call("GET", "/jobs?status=running"))["items"]
+        return {job["id"] for job in ok(self._call("GET", "/jobs?status=running"))["items"]}
 
     def _kill_one(self, processes):
         if processes is self.workers:

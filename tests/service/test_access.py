@@ -27,7 +27,7 @@ def test_other_names_are_refused_when_there_are_no_keys(api, header, value):
 
 
 def test_it_will_not_listen_beyond_loopback_with_no_keys(tmp_path):
-    with Process(tmp_path / "data", "serve", "--host", "0.0.0.0") as refusing:
+    with Process(tmp_path / "data", "serve", "--host", "192.0.2.1") as refusing:
         assert refusing.process.wait(60) == 1
         assert "LOGITD_API_KEYS" in refusing.log and "--no-auth" in refusing.log
 

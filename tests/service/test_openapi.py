@@ -22,7 +22,15 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_its_schema(tmp_path
             "--checks",
             CHECKS,
         ]
-        command += ["--phases", "examples,fuzzing", "--max-examples", examples, "--seed", "0", "--no-color"]
+        command += [
+            "--phases",
+            "examples,coverage,fuzzing",
+            "--max-examples",
+            examples,
+            "--seed",
+            "0",
+            "--no-color",
+        ]
         command += ["--suppress-health-check", "all", "--request-timeout", "90"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout.partition("WARNINGS")[0] + result.stderr

@@ -11,9 +11,7 @@ from logitfit.options import Hyperparameters, Validation
 from logitfit.record import Label
 
 
-class ModelReply(BaseModel):
-    """A version. Its covariance and training profile are left to the JSON export."""
-
+class _Identity(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     ref: str
@@ -22,6 +20,11 @@ class ModelReply(BaseModel):
     created_at: datetime
     job: str | None
     """The job that trained it, or null if it was imported."""
+
+
+class ModelReply(_Identity):
+    """A version. Its covariance and training profile are left to the JSON export."""
+
     target: str | None
     positive: Label
     negative: Label
@@ -56,14 +59,7 @@ class ModelReply(BaseModel):
     """Of the software that fitted it."""
 
 
-class VersionSummary(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    ref: str
-    name: str
-    version: int
-    created_at: datetime
-    job: str | None
+class VersionSummary(_Identity):
     aliases: list[str]
     estimator: fitted.Estimator
     converged: bool

@@ -52,7 +52,7 @@ class Worker:
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
         self._repeat(self._beat, beat_seconds)
         self._repeat((settings.data_dir / "worker-alive").touch, 5)
-        self._launch_queues()
+        through_outages(self._launch_queues, (503, 507))
         self._repeat(self._take_over, beat_seconds)
         self._repeat(self._wake_freed_lane, 0)
         self._repeat(lambda: upkeep.tidy(self._backend), min(_TIDY_SECONDS, settings.orphan_grace_seconds))
@@ -65,6 +65,8 @@ class Worker:
 
     def _launch_queues(self) -> None:
         database = self._backend.database
+        # A launch that an outage cut short cannot be resumed.
+        DBOS.destroy(destroy_registry=True)
         DBOS(
             config={
                 "name": APPLICATION,
