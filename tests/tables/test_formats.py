@@ -129,6 +129,7 @@ def test_a_short_windows_file_keeps_its_letters(stored, level):
     ("content", "columns"),
     [
         ("x\n0,5\n1,25\n", {"x": [0.5, 1.25]}),
+        ("x\n3\n0,5\n1,25\n", {"x": [3, 0.5, 1.25]}),
         ('x\n1\n""\n\n2\n', {"x": [1, None, 2]}),
         ("Export;\n;\ngröße;y\n0,5;1\n;\n", {"größe": [0.5], "y": [1]}),
         ("Report, Q1\nBy us, today\nx;y\n0,5;1\n", {"x": [0.5], "y": [1]}),

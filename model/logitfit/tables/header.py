@@ -26,7 +26,7 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
         # A row of group names, or a title with commas in it, has a fuller row of names under it.
         has_names_below = len(below) > len(cells) and not any(map(_NUMBER.fullmatch, below))
         if 2 * len(cells) > typical and not is_note and not has_names_below:
-            is_data = all(map(_NUMBER.fullmatch, cells)) and index == filled[0][0] + 1
+            is_data = all(map(_NUMBER.fullmatch, cells)) and any(rows[index - 1])
             return filled[0][0] if is_data else index
     return filled[0][0]
 
