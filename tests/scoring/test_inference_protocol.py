@@ -107,6 +107,7 @@ def test_a_gap_needs_a_rule(api, toy_model):
         ([{"data": [1, 2, 3, "x"]}], "not FP64"),
         ([{"data": [1, 2, 3, {}], "datatype": "BYTES"}], "not BYTES"),
         ([{"data": [1, 2, 3, 0.5], "datatype": "INT64"}], "not INT64"),
+        ([{"data": [{}] * 4, "datatype": "BOOL"}], "not BOOL"),
         ([{"datatype": "COMPLEX"}], "datatype"),
         ([{"shape": [-1, 2]}], "shape"),
         ([{"parameters": {"binary_data_size": 32}}], "0 values"),

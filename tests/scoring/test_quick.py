@@ -1,11 +1,13 @@
 """The quick path for small requests must be indistinguishable from the general one."""
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logitfit.scoring.margins import Effects
 from logitfit.scoring.quick import QuickScorer
+from tests.scoring.test_predict import STREAM, encode, send_file
 from tests.scoring.test_scorer import EQUATION, numeric
 
 ODD = st.sampled_from(
@@ -74,8 +76,38 @@ def test_matrices(api, toy_model, rows, last):
     assert_paths_agree(api, {"model": toy_model, "X": [*rows, last]})
 
 
+COLUMN = st.one_of(
+    st.builds(pa.array, st.lists(values, min_size=3, max_size=3), st.just(kind))
+    for values, kind in [
+        (st.floats(-100, 100), pa.float64()),
+        (st.floats() | st.none(), pa.float64()),
+        (st.floats(-100, 100), pa.float32()),
+        (st.integers(-(2**63), 2**63 - 1), pa.int64()),
+        (st.booleans(), pa.bool_()),
+        (st.sampled_from(["1", "x"]), pa.string()),
+    ]
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.tuples(COLUMN, COLUMN),
+    st.sampled_from(["ab", "ba", "aa", "aB", "ac"]),
+    st.sampled_from([None, 100, -20]),
+)
+def test_arrow_streams(api, toy_model, columns, names, cut):
+    content = encode(pa.table(list(columns), list(names)), STREAM)[:cut]
+    quick, general = (
+        send_file(api, content, STREAM, STREAM, model=toy_model, **more) for more in ({}, {"explain": False})
+    )
+    assert quick.status_code == general.status_code < 500
+    assert (quick.content, quick.headers.keys()) == (general.content, general.headers.keys())
+
+
 def test_everyday_rows_do_take_the_quick_path():
     row = {"plan": None, "age": None, "zone": 2, "debt": 1, "shift": 0.5, "id": "extra"}
     margin = -0.3 + 0.3 + (0.02 * 40 - 0.7) + 0.9 - 0.4 + 0.5
     assert QuickScorer(Effects(EQUATION)).named([row]) == pytest.approx([margin])
     assert QuickScorer(Effects(numeric([1.0, 2.0]))).matrix([[1, 0.5]]) == pytest.approx([2.25])
+    batch = pa.record_batch({"x1": [0.5], "x0": [1]})
+    assert QuickScorer(Effects(numeric([1.0, 2.0]))).batch(batch) == pytest.approx([2.25])

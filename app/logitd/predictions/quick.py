@@ -3,17 +3,25 @@
 Anything else, and so everything that must be refused, is left to the general path.
 """
 
+import io
+import struct
+
 import orjson
+import pyarrow as pa
 
 from logitd.health.metrics import ROWS_SCORED
-from logitd.predictions.served import find_served
+from logitd.predictions.served import Served, find_served
+from logitd.predictions.table_reply import ARROW_STREAM, write_table
 from logitd.services import Services
 from logitfit.scoring.margins import probabilities
+from logitfit.scoring.scorer import ScoreOptions, Scores
+from logitfit.tables.ipc_sizes import unpacked_size
+from logitfit.tables.limits import Limits
 
 MAX_BYTES = 2**14
 
 
-async def quick_reply(services: Services, body: bytes) -> tuple[str, bytes] | None:
+async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | None:
     """The ref that scored the rows, and the JSON."""
     try:
         request = orjson.loads(body)
@@ -44,3 +52,26 @@ async def quick_reply(services: Services, body: bytes) -> tuple[str, bytes] | No
     reply.update(warnings=[], probabilities=fitted, labels=served.labels(fitted > reply["threshold"]))
     ROWS_SCORED.inc(len(rows))
     return served.ref, orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def arrow_reply(served: Served, body: bytes, limits: Limits) -> bytes | None:
+    """For an uncompressed Arrow stream of one batch that holds the features and nothing else."""
+    content = pa.py_buffer(body)
+    try:
+        if served.quick is None or unpacked_size(content) > len(body):
+            return None
+        [batch] = pa.ipc.open_stream(content)
+        batch.validate(full=True)
+        limits.check_shape(batch.num_rows, batch.num_columns)
+    except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
+        return None
+    margins = served.quick.batch(batch) if batch.num_columns == served.width else None
+    if margins is None:
+        return None
+    fitted, output = probabilities(served.model, margins), io.BytesIO()
+    scores = Scores(
+        kept={}, probabilities=fitted, is_positive=fitted > served.model.threshold, unscored=None, warnings=[]
+    )
+    write_table(iter([scores]), served, ScoreOptions(), output, ARROW_STREAM)
+    ROWS_SCORED.inc(len(fitted))
+    return output.getvalue()

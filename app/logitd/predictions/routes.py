@@ -15,7 +15,7 @@ from logitd.predictions.exchange import Body, Exchange, declared_length, find_da
 from logitd.predictions.negotiation import JSON, body_is_json, json_request, query_fields, reply_type
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
 from logitd.predictions.served import find_served
-from logitd.predictions.service import MODEL_HEADER, Predict
+from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
 from logitd.problems import Problem
 from logitd.services import Services
@@ -85,7 +85,7 @@ async def predict(services: Services, scope: Scope, receive: Receive, send: Send
         and declared_length(scope) <= quick.MAX_BYTES
     ):
         content = await read_body(receive)
-        if found := await quick.quick_reply(services, content):
+        if found := await quick.json_reply(services, content):
             ref, reply = found
             extra = ((_MODEL_HEADER, ref.encode()), (b"content-length", b"%d" % len(reply)))
             await send({"type": "http.response.start", "status": 200, "headers": _QUICK_HEADERS + extra})
@@ -121,10 +121,13 @@ async def _predict_file(
     query = PredictQuery.model_validate(fields)
     served = await find_served(services, query.model)
     body = await exchange.receive(scope, receive)
-    place = body.place(served)
-    if place != "helper" and is_packed(body.read()):
-        place = "helper"
-    elif place == "loop" and not body.read().startswith(_ARROW_STARTS):
-        # Arrow is read in place, but text takes milliseconds to parse, however short.
-        place = "thread"
+    place = "helper" if body.is_big or is_packed(body.read()) else body.place(served)
+    if place == "loop":
+        if not body.read().startswith(_ARROW_STARTS):
+            # Arrow is read in place, but text takes milliseconds to parse, however short.
+            place = "thread"
+        elif (media_type, len(fields)) == (ARROW_STREAM, 1) and (
+            reply := quick.arrow_reply(served, body.read(), body.limits)
+        ):
+            return Response(reply, 200, reply_headers(served), ARROW_STREAM)
     return await exchange.run(Predict(served, query.scoring(), media_type, body, query.options()), place)

@@ -33,7 +33,7 @@ class Predict:
 
     def __call__(self, workspace: Workspace) -> Outcome:
         served, options = self.served, self.options
-        outcome = Outcome(self.media_type, {MODEL_HEADER: served.ref, "Vary": "Accept"})
+        outcome = Outcome(self.media_type, reply_headers(served))
         rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches())
         scores = self._tallied(served.scorer.score(rows, options), outcome)
         if self.media_type in TABLE_TYPES:
@@ -62,6 +62,10 @@ class Predict:
             if scores.warnings:
                 outcome.headers[WARNINGS_HEADER] = _warnings_header(scores.warnings)
             yield scores
+
+
+def reply_headers(served: Served) -> dict[str, str]:
+    return {MODEL_HEADER: served.ref, "Vary": "Accept"}
 
 
 def _warnings_header(warnings: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Margins for a few plain rows, at a fraction of the cost of building typed columns.
+"""Margins for plain rows, at a fraction of the cost of reading them column by column.
 
 It refuses nothing. At any value that needs reading (a number as text, an unseen level, a date) it gives
 None, and the caller takes the general path, which holds all the rules.
@@ -8,8 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from logitfit.data import Floats, Matrix
+from logitfit.features.columns import NumberColumn
 from logitfit.features.levels import level_text
 from logitfit.features.schema import CategoryFeature
 from logitfit.scoring.margins import Effects
@@ -22,7 +24,7 @@ _CELLS = {float, int, str, bool, type(None)}
 class QuickScorer:
     def __init__(self, effects: Effects) -> None:
         self._effects, schema = effects, effects.equation.schema
-        self._offset = schema.offset
+        self._names, self._offset = [feature.name for feature in schema.features], schema.offset
         self._takes_names = all(feature.type != "date" for feature in schema.features)
         self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
         # A feature's name, its slope or the effects of its levels, and the effect of a gap.
@@ -40,6 +42,19 @@ class QuickScorer:
             if type(row) is not list or len(row) != width or not _NUMBERS.issuperset(map(type, row)):
                 return None
         return self._effects.margins(Matrix(np.array(rows, dtype=float))) if self._takes_matrix else None
+
+    def batch(self, batch: pa.RecordBatch) -> Floats | None:
+        """For a batch whose features are all numbers with no gaps."""
+        if not (self._takes_matrix and batch.num_rows):
+            return None
+        try:
+            tensor = batch.select(self._names).to_tensor(row_major=False)
+        except (pa.ArrowException, KeyError):
+            return None
+        values = tensor.to_numpy().T
+        if values.dtype != float or not np.isfinite(values).all():
+            return None
+        return self._effects.margins([*map(NumberColumn, self._names, values)])
 
     def named(self, rows: list[Any]) -> Floats | None:
         if not self._takes_names:
