@@ -66,6 +66,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder) / "data") as service:
         scored = train(service.api, 5)
         print_table(header, (measure(service.api, terms, scored, seconds) for terms in sizes))
+    print("\nWarm-up is off, so the very first report includes starting a helper process.")
 
 
 if __name__ == "__main__":
