@@ -67,13 +67,15 @@ def test_named_rows(api, loan_model, rows, changes, options):
     assert_paths_agree(api, {"model": loan_model, "data": [*rows[1:], rows[0] | changes], **options})
 
 
-@settings(max_examples=100)
+@settings(max_examples=150)
 @given(
     rows=st.lists(st.lists(NUMBER, min_size=2, max_size=2), max_size=3),
-    last=st.lists(NUMBER | ODD, min_size=1, max_size=3),
+    last=st.lists(NUMBER | ODD, min_size=1, max_size=3) | ODD,
+    repeats=st.sampled_from([1, 3000]),
+    options=OPTIONS,
 )
-def test_matrices(api, toy_model, rows, last):
-    assert_paths_agree(api, {"model": toy_model, "X": [*rows, last]})
+def test_matrices(api, toy_model, rows, last, repeats, options):
+    assert_paths_agree(api, {"model": toy_model, "X": [*rows * repeats, last], **options})
 
 
 COLUMN = st.one_of(

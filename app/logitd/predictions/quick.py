@@ -5,11 +5,15 @@ Anything else, and so everything that must be refused, is left to the general pa
 
 import io
 import struct
+from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
+import simdjson
 
 from logitd.health.metrics import ROWS_SCORED
+from logitd.payloads.matrices import read_matrix
 from logitd.predictions.served import Served, find_served
 from logitd.predictions.table_reply import ARROW_STREAM, write_table
 from logitd.services import Services
@@ -18,14 +22,17 @@ from logitfit.scoring.scorer import ScoreOptions, Scores
 from logitfit.tables.ipc_sizes import unpacked_size
 from logitfit.tables.limits import Limits
 
-MAX_BYTES = 2**14
+_SHORT_BYTES = 2**14
+# Used by the event loop alone. A new parser for each request would fault in fresh memory each time.
+_PARSER = simdjson.Parser()
 
 
 async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | None:
     """The ref that scored the rows, and the JSON."""
+    limits = services.settings.input_limits
     try:
-        request = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        request = orjson.loads(body) if len(body) <= _SHORT_BYTES else _long_matrix_request(body, limits)
+    except (ValueError, TypeError, RuntimeError):
         return None
     if type(request) is not dict:
         return None
@@ -35,8 +42,8 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
     if (
         request
         or type(ref) is not str
-        or type(rows) is not list
-        or not 0 < len(rows) <= services.settings.max_rows
+        or type(rows) not in (list, np.ndarray)
+        or not 0 < len(rows) <= limits.rows
         or unknown not in ("error", "average", "null")
         or not (threshold is None or (type(threshold) is float and 0 <= threshold <= 1))
     ):
@@ -52,6 +59,21 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
     reply.update(warnings=[], probabilities=fitted, labels=served.labels(fitted > reply["threshold"]))
     ROWS_SCORED.inc(len(rows))
     return served.ref, orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _long_matrix_request(body: bytes, limits: Limits) -> dict[str, Any] | None:
+    """The fields of a request whose only lists are X and its rows, so that its depth needs no measuring."""
+    if b'"X"' not in body[:300]:
+        return None
+    root: Any = _PARSER.parse(body)
+    if not isinstance(root, simdjson.Object) or not len(root) == len(set(root)) <= 4 or "X" not in root:
+        return None
+    request: dict[str, Any] = {name: root[name] for name in root}
+    # Setting that bit makes a square bracket a curly one.
+    brackets = np.count_nonzero(np.frombuffer(body, np.uint8) | 32 == ord("{"))
+    if not isinstance(request["X"], simdjson.Array) or brackets != len(request["X"]) + 2:
+        return None
+    return request | {"X": read_matrix(request["X"], limits)}
 
 
 def arrow_reply(served: Served, body: bytes, limits: Limits) -> bytes | None:

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitd.http.bodies import read_body
+from logitd.http.bodies import SMALL_BODY, read_body
 from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
 from logitd.predictions import quick
@@ -78,12 +78,7 @@ async def predict(services: Services, scope: Scope, receive: Receive, send: Send
         reply_type(headers.get(b"accept", b"")),
     )
     content = None
-    if (
-        is_json
-        and media_type == JSON
-        and not scope["query_string"]
-        and declared_length(scope) <= quick.MAX_BYTES
-    ):
+    if is_json and media_type == JSON and not scope["query_string"] and declared_length(scope) <= SMALL_BODY:
         content = await read_body(receive)
         if found := await quick.json_reply(services, content):
             ref, reply = found

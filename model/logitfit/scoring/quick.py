@@ -36,12 +36,16 @@ class QuickScorer:
                 levels = dict(zip(feature.levels, by_level, strict=True))
             self._steps.append((feature.name, slope, levels, gap if feature.missing_share else None))
 
-    def matrix(self, rows: list[Any]) -> Floats | None:
+    def matrix(self, rows: list[Any] | Floats) -> Floats | None:
+        """For lists as JSON gives them, or an array of finite numbers."""
         width = len(self._steps)
-        for row in rows:
-            if type(row) is not list or len(row) != width or not _NUMBERS.issuperset(map(type, row)):
-                return None
-        return self._effects.margins(Matrix(np.array(rows, dtype=float))) if self._takes_matrix else None
+        if isinstance(rows, list):
+            for row in rows:
+                if type(row) is not list or len(row) != width or not _NUMBERS.issuperset(map(type, row)):
+                    return None
+        if not self._takes_matrix or len(rows[0]) != width:
+            return None
+        return self._effects.margins(Matrix(np.asarray(rows, dtype=float)))
 
     def batch(self, batch: pa.RecordBatch) -> Floats | None:
         """For a batch whose features are all numbers with no gaps."""
