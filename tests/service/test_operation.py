@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.examples import ENDLESS, TOY
@@ -78,6 +79,7 @@ def test_an_unexpected_error_is_logged_without_its_message():
     assert json.loads(logged)["error"] == "builtins.ValueError" and "private" not in logged
 
 
+@pytest.mark.skipif(not psutil.LINUX, reason="reads memory maps")
 def test_the_api_process_has_no_jax_and_the_worker_yields_to_it(api, service):
     api.predict(api.train(**TOY)["ref"], X=[[1]])
     main, *children = service.family()

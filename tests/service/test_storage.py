@@ -84,6 +84,7 @@ def test_every_releases_data_folder_opens_whole(archive, tmp_path):
             assert service.api.train(**TOY, model="loans")["version"] == 4
 
 
+@pytest.mark.skipif(not psutil.LINUX, reason="sets another process's limits")
 def test_a_live_backup_restores_and_then_survives_a_full_disk(api, service, tmp_path):
     dataset = api.upload(TOY_CSV)["id"]
     name = api.train(dataset=dataset, target="y")["name"]
