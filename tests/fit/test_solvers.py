@@ -66,6 +66,12 @@ def test_tall_data_is_fitted_to_the_tolerance_from_a_sample(kind, ridge):
     assert newton_step(X, y, model, ridge) < 1e-6
 
 
+def test_tall_data_whose_rows_drift_over_time():
+    X, y = matrix(80_000, 22)
+    X = X[:, :1] * 0.1 + np.cumsum(X, axis=0) / 100
+    assert newton_step(X, y, fit_matrix(X, y, penalty=1e-5, standardize=False), 1e-5) < 1e-6
+
+
 def test_many_columns_are_fitted_from_a_float32_hessian():
     X, y = matrix(3000, 140)
     assert newton_step(X, y, fit_matrix(X, y, penalty=1e-4, standardize=False), 1e-4) < 1e-6

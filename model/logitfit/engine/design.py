@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _ROWS_PER_CALL = 1 << 17
 # Work is counted in cells read by a gradient pass. This much takes a CPU core about a tenth of a second.
 WORK_PER_CALL = 2e8
 _SLAB_ENTRY_WORK = 3
-_FLOPS_PER_CELL = 12
+_FLOPS_PER_CELL = 40
 _GPU_SPEEDUP = 100
 _MOST_GROUP_CELLS = 1 << 23
 
@@ -37,6 +37,10 @@ class Design:
     """Term j's standardised value is (value − centre[j]) · factor[j]."""
     checkpoint: Callable[[], None]
     """Called between the parts of a long pass, and may raise to stop it."""
+    mean_squares: Floats | None = None
+    """Of the standardised terms, if they are known."""
+    step: int = 1
+    """Above 1, sums read only every so-manyth tile, and estimate those of all rows."""
 
     @staticmethod
     def build(encoded: Encoded, layout: Layout, checkpoint: Callable[[], None]) -> "Design":
@@ -46,8 +50,8 @@ class Design:
             encoded, layout, order, tiles, np.zeros(encoded.size), np.ones(encoded.size), checkpoint
         )
 
-    def scaled(self, centre: Floats, factor: Floats) -> "Design":
-        return replace(self, centre=centre, factor=factor)
+    def scaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Design":
+        return replace(self, centre=centre, factor=factor, mean_squares=mean_squares)
 
     def take(self, rows: Ints) -> "Design":
         part = Design.build(self.encoded.take(rows), self.layout, self.checkpoint)
@@ -56,6 +60,10 @@ class Design:
     @property
     def rows(self) -> int:
         return self.encoded.rows
+
+    @property
+    def rows_read(self) -> int:
+        return self.rows // self.step
 
     @property
     def size(self) -> int:
@@ -80,7 +88,7 @@ class Design:
 
     def _work(self, per_row: float) -> float:
         speed = len(self.layout.devices) * (1 if self.layout.on_cpu else _GPU_SPEEDUP)
-        return self.rows * (per_row + 8) / speed
+        return self.rows_read * (per_row + 16) / speed
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -112,36 +120,38 @@ class Design:
         parts: Any = (rows, renumbered, Scaling(*scaling))
         return Selection(*parts)
 
-    def put_rows(self, values: Floats | None) -> Array:
+    def put_rows(self, values: Floats | None) -> Any:
         """A number for each row, on the devices. None is zeros."""
-        layout = self.layout
-        shards = layout.allocate(
-            (layout.tile_room(self.rows), layout.tile_rows), float, layout.tiles(self.rows)
-        )
-        if values is not None:
-            layout.deal(values if self.order is None else values[self.order], shards.swapaxes(0, 1))
-        return layout.put(shards)  # type: ignore[no-any-return]
+        layout, room = self.layout, self.layout.tile_room(self.rows)
+        if values is None:
+            return _zero_rows(layout, room)
+        shards = layout.allocate((room, layout.tile_rows), float, layout.tiles(self.rows))
+        layout.deal(values if self.order is None else values[self.order], shards.swapaxes(0, 1))
+        return layout.put(shards)
 
     def data(self, signed_weight: Floats | None = None, offset: Floats | None = None) -> Data:
         weights = self.put_rows(signed_weight)
-        offsets = weights if signed_weight is None and offset is None else self.put_rows(offset)
-        window: Any = np.array([0, self.layout.tiles(self.rows)], np.int32)
-        return Data(self.tiles, weights, offsets, self.scaling, window, self.layout.mesh)
+        offsets = self.put_rows(offset)
+        return Data(self.tiles, weights, offsets, self.scaling, self.window, self.layout.mesh)
+
+    @property
+    def window(self) -> Any:
+        return np.array([self.step // 2, self.layout.tiles(self.rows), self.step], np.int32)
 
     def windows(self, data: Data, work: float, most: int | None = None) -> Iterator[Data]:
         """Parts of the data, each quick enough that a cancelled job stops soon."""
         tiles = self.layout.tiles(self.rows)
-        stride = min(max(1, int(tiles * WORK_PER_CALL / work)), most or tiles)
-        for first in range(0, tiles, stride):
+        stride = min(max(1, int(tiles / self.step * WORK_PER_CALL / work)), most or tiles) * self.step
+        for first in range(self.step // 2, tiles, stride):
             self.checkpoint()
-            window: Any = np.array([first, min(first + stride, tiles)], np.int32)
+            window: Any = np.array([first, min(first + stride, tiles), self.step], np.int32)
             yield replace(data, window=window)
 
     def _by_row(self, kernel: Callable[..., Array], work: float, *arguments: Any) -> Floats:
         layout, most = self.layout, max(1, _ROWS_PER_CALL // self.layout.tile_rows)
         values = np.empty((layout.tiles(self.rows), len(layout.devices), layout.tile_rows))
         for part in self.windows(self.data(), work, most):
-            first, last = part.window
+            first, last, _ = part.window
             result = fetch(layout.mesh, kernel, part, *arguments, tiles=most).reshape(
                 -1, most, layout.tile_rows
             )
@@ -171,3 +181,8 @@ class Design:
             self.checkpoint()
             sums = fetch(data.mesh, passes.sums_by_group, data, np.int32(first), groups=at_once)
             yield np.asarray(sums)[: count - first, : self.size]
+
+
+@lru_cache(maxsize=2)
+def _zero_rows(layout: Layout, room: int) -> Any:
+    return layout.put(layout.allocate((room, layout.tile_rows), float, used=0))

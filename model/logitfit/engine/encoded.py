@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
 from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.threads import map_large
 
 # A sparse column this full may have a mean that dwarfs its spread; only dense columns are centred exactly.
 _NEARLY_FULL = 0.9
@@ -50,11 +51,15 @@ class Encoded:
         return bool(dense) and all(values.dtype == np.float32 for values in dense)
 
     def take(self, rows: Ints) -> "Encoded":
+        # Each value gathered is a miss of the cache, which is worth many that are read in order.
+        columns = map_large(
+            lambda values: values.take(rows), [*self.columns.values()], 10 * len(rows) * len(self.columns)
+        )
         return Encoded(
             len(rows),
             self.size,
             None if self.block is None else self.block[rows],
-            {term: values.take(rows) for term, values in self.columns.items()},
+            dict(zip(self.columns, columns, strict=True)),
             [(codes.take(rows), terms) for codes, terms in self.categories],
             None if self.sparse is None else self.sparse[rows],
         )

@@ -41,7 +41,7 @@ class _HessianSums(NamedTuple):
     def zero(scaling: Scaling, has_slabs: bool) -> "_HessianSums":
         width, size = len(scaling.dense_factor), len(scaling.slab_factor)
         slabs = size if has_slabs else 0
-        shapes = [(), (width,), (width, width), (size,), (slabs, width), (slabs, slabs)]
+        shapes = [(), (width,), (width, width), scaling.slab_sums().shape, (slabs, width), (slabs, slabs)]
         return _HessianSums(*map(jnp.zeros, shapes))
 
     def add(self, tile: Tile, weight: Array, dtype: Any) -> "_HessianSums":
@@ -63,11 +63,12 @@ class _HessianSums(NamedTuple):
 
     def finish(self, scaling: Scaling) -> Array:
         size, terms, factor = len(scaling.slab_factor), scaling.dense_terms, scaling.slab_factor
-        first_row = scaling.by_term(self.total, self.dense, self.slab)
+        slab = self.slab.sum(axis=0)
+        first_row = scaling.by_term(self.total, self.dense, slab)
         hessian = jnp.zeros((size, size))
         if len(self.slab_pairs):
             centre = scaling.slab_centre
-            half = self.slab_pairs - jnp.outer(centre, self.slab - self.total * centre / 2)
+            half = self.slab_pairs - jnp.outer(centre, slab - self.total * centre / 2)
             across = (self.slab_by_dense - jnp.outer(centre, self.dense)) * factor[:, None]
             half = (half * jnp.outer(factor, factor)).at[:, terms].add(across)
             hessian = half + half.T

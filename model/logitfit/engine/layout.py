@@ -85,7 +85,7 @@ class Layout:
 
     def put(self, shards: NDArray[Any]) -> Any:
         """Give each device its entry of `shards`. On a CPU, nothing is copied."""
-        joined = shards.reshape(-1, *shards.shape[2:])
+        joined: Any = shards.reshape(-1, *shards.shape[2:])
         if self.mesh:
             return jax.device_put(joined, NamedSharding(self.mesh, PartitionSpec(AXIS)))
         # A program takes a NumPy array as it is, which is quicker, but then runs on the default device.
@@ -111,7 +111,7 @@ def plan_layout(encoded: Encoded, devices: tuple[Any, ...]) -> Layout:
     has_slabs = bool(encoded.categories) or encoded.sparse is not None
     size = 1 + (round_up(max(encoded.size - 1, width), least=64) if has_slabs else width)
     if devices[0].platform == "cpu":
-        tile_rows = min(max(512, _CPU_TILE_CELLS // power_of_two(width)), 4096 if len(devices) > 1 else 512)
+        tile_rows = min(max(512, _CPU_TILE_CELLS // power_of_two(width)), 2048 if len(devices) > 1 else 512)
         if width > 512:
             tile_rows = min(tile_rows, power_of_two(max(16, encoded.rows / len(devices) / 4)))
     else:

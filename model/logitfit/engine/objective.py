@@ -26,9 +26,17 @@ class Objective:
     def data(self) -> Data:
         return self.design.data(self.signed_weight, self.offset)
 
-    def rescaled(self, centre: Floats, factor: Floats) -> "Objective":
-        objective = replace(self, design=self.design.scaled(centre, factor))
-        objective.__dict__["data"] = replace(self.data, scaling=objective.design.scaling)
+    def rescaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Objective":
+        return self._viewed(self.design.scaled(centre, factor, mean_squares))
+
+    def thinned(self, step: int) -> "Objective":
+        """An estimate of this objective from every so-manyth tile."""
+        return self._viewed(replace(self.design, step=self.design.step * step))
+
+    def _viewed(self, design: Design) -> "Objective":
+        """The weights and offsets stay on the devices."""
+        objective = Objective(design, self.signed_weight, self.offset)
+        objective.__dict__["data"] = replace(self.data, scaling=design.scaling, window=design.window)
         return objective
 
     def only(self, rows: Ints) -> "Objective":
@@ -45,10 +53,10 @@ class Objective:
         loss, gradient = self._run(passes.loss_and_gradient, self.data, theta)
         return float(loss), gradient[: len(theta)]
 
-    def diagonal(self, theta: Floats) -> tuple[Floats, Floats]:
-        """The Hessian's first row and its diagonal."""
-        first_row, diagonal = self._run(passes.hessian_diagonal, self.data, theta)
-        return first_row[: len(theta)], diagonal[: len(theta)]
+    def diagonal(self, theta: Floats | None) -> Floats:
+        """The Hessian's diagonal or, with no theta, each term's weighted sum of squares."""
+        diagonal: Floats = self._run(passes.hessian_diagonal, self.data, theta)
+        return diagonal[: self.design.size]
 
     def derivatives(
         self, theta: Floats, terms: Ints | None = None, dtype: type = np.float64
@@ -67,9 +75,11 @@ class Objective:
             hessian += sums[2][:size, :size]
         return loss, gradient, hessian
 
-    def _run(self, kernel: Callable[..., Any], data: Data, theta: Floats, *options: Any) -> Any:
+    def _run(self, kernel: Callable[..., Any], data: Data, theta: Floats | None, *options: Any) -> Any:
         self.design.checkpoint()
-        return fetch(data.mesh, kernel, data, self.design.layout.pad(theta), *options)
+        return fetch(
+            data.mesh, kernel, data, None if theta is None else self.design.layout.pad(theta), *options
+        )
 
 
 # At zero margins a row's residual is half its weight and its curvature a quarter, so the passes

@@ -10,7 +10,7 @@ from jax import Array, lax
 from logitfit.engine.loss import cross_entropy, curvature
 from logitfit.engine.tile import Data, Scaling, Tile, add_at, for_each_row, pick, sum_over_tiles
 
-_DiagonalSums = tuple[Array, Array, Array, Array, Array]
+_DiagonalSums = tuple[Array, Array, Array, Array]
 
 
 class GradientSums(NamedTuple):
@@ -21,7 +21,7 @@ class GradientSums(NamedTuple):
 
     @staticmethod
     def zero(scaling: Scaling) -> "GradientSums":
-        dense, slab = jnp.zeros_like(scaling.dense_factor), jnp.zeros_like(scaling.slab_factor)
+        dense, slab = jnp.zeros_like(scaling.dense_factor), scaling.slab_sums()
         return GradientSums(jnp.zeros(()), jnp.zeros(()), dense, slab)
 
     def add(self, tile: Tile, margins: Array) -> "GradientSums":
@@ -34,7 +34,7 @@ class GradientSums(NamedTuple):
         )
 
     def finish(self, scaling: Scaling) -> tuple[Array, Array]:
-        return self.loss, scaling.by_term(self.total, self.dense, self.slab)
+        return self.loss, scaling.by_term(self.total, self.dense, self.slab.sum(axis=0))
 
 
 @jax.jit
@@ -47,28 +47,24 @@ def loss_and_gradient(data: Data, theta: Array) -> tuple[Array, Array]:
 
 
 @jax.jit
-def hessian_diagonal(data: Data, theta: Array) -> tuple[Array, Array]:
-    """The Hessian's first row and its diagonal."""
-    scaling, margins = data.scaling, data.scaling.margins_at(theta)
+def hessian_diagonal(data: Data, theta: Array | None) -> Array:
+    scaling, margins = data.scaling, None if theta is None else data.scaling.margins_at(theta)
+    is_binary = data.tiles.slabs is None or data.tiles.slabs.values is None
 
     def add(sums: _DiagonalSums, tile: Tile) -> _DiagonalSums:
-        total, dense, slab, dense_squares, slab_squares = sums
-        weight = curvature(margins(tile), tile.signed_weight)
+        total, dense_squares, slab, slab_squares = sums
+        weight = curvature(margins(tile), tile.signed_weight) if margins else jnp.abs(tile.signed_weight)
         return (
             total + weight.sum(),
-            dense + tile.dense @ weight,
-            tile.add_to_slabs(slab, weight),
             dense_squares + tile.dense**2 @ weight,
+            tile.add_to_slabs(slab, weight),
             slab_squares if is_binary else tile.add_to_slabs(slab_squares, weight, power=2),
         )
 
-    is_binary = data.tiles.slabs is None or data.tiles.slabs.values is None
-    zero = GradientSums.zero(scaling)
-    total, dense, slab, dense_squares, slab_squares = sum_over_tiles(add, (*zero[1:], *zero[2:]), data)
-    centre = scaling.slab_centre
-    centred = (slab if is_binary else slab_squares) - 2 * centre * slab + centre**2 * total
-    diagonal = (centred * scaling.slab_factor**2).at[scaling.dense_terms].add(dense_squares).at[0].set(total)
-    return scaling.by_term(total, dense, slab), diagonal
+    zero, centre = GradientSums.zero(scaling), scaling.slab_centre
+    total, dense_squares, slab, slab_squares = sum_over_tiles(add, (*zero[1:], zero.slab), data)
+    centred = ((slab if is_binary else slab_squares) - 2 * centre * slab).sum(axis=0) + centre**2 * total
+    return (centred * scaling.slab_factor**2).at[scaling.dense_terms].add(dense_squares).at[0].set(total)
 
 
 @partial(jax.jit, static_argnames="tiles")
@@ -134,5 +130,6 @@ def sums_by_group(data: Data, first: Array, groups: int) -> Array:
         )
         return add_at(total, group, weight), add_at(dense, group, (tile.dense * weight).T), slab
 
-    total, dense, slab = (jnp.zeros((groups, *part.shape)) for part in GradientSums.zero(data.scaling)[1:])
+    widths = [(), data.scaling.dense_factor.shape, data.scaling.slab_factor.shape]
+    total, dense, slab = (jnp.zeros((groups, *width)) for width in widths)
     return data.scaling.by_term(*sum_over_tiles(add, (total, dense, slab), data))

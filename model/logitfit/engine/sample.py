@@ -6,21 +6,53 @@ from logitfit.engine.objective import Objective
 
 _LEAST_ROWS = 4096
 _LEAST_ROWS_PER_TERM = 10
-_HESSIAN_BUDGET_IN_PASSES = 0.5
+_HESSIAN_BUDGET_IN_PASSES = 0.8
+_LEAST_TILES = 8
+_MEAN_SQUARE_ERROR = 0.3
 
 
 def draw_sample(objective: Objective) -> Objective | None:
-    """None where the data is too short to gain.
+    """None where the data is too short to gain."""
+    design = objective.design
+    rows, least = design.rows_read, max(_LEAST_ROWS, _LEAST_ROWS_PER_TERM * design.size)
+    if rows < 3 * least:
+        return None
+    affordable = rows * min(_HESSIAN_BUDGET_IN_PASSES * design.gradient_work / design.hessian_work, 0.125)
+    positive_share = (1 + objective.signed_weight.sum()) / 2
+    thinned = objective.thinned(int(rows / max(least, affordable)))
+    if _is_typical(thinned, min(positive_share, 1 - positive_share)):
+        return thinned
+    if design.step > 1:
+        return None
+    # Gathering rows costs far more than skipping tiles, so fewer are affordable.
+    return _by_influence(
+        objective, int(max(least, min(affordable, 4e6 / design.layout.dense_width))), positive_share
+    )
 
-    The rows that shape the Hessian most are the likeliest to be drawn: heavy ones, those of the rarer label,
-    and those far from the centre, which takes in rare levels and the tails of skewed columns.
+
+def _is_typical(thinned: Objective, rarer_share: float) -> bool:
+    """Whether evenly spaced tiles, which cost nothing to draw, hold enough of every term and label."""
+    design = thinned.design
+    tiles = design.rows_read / design.layout.tile_rows
+    if (
+        design.mean_squares is None
+        or tiles < _LEAST_TILES
+        or rarer_share * design.rows_read < 3 * design.size
+    ):
+        return False
+    squares = thinned.diagonal(None)
+    return bool(
+        np.abs(squares - design.mean_squares)[1:].max(initial=abs(squares[0] - 1)) < _MEAN_SQUARE_ERROR
+    )
+
+
+def _by_influence(objective: Objective, wanted: int, positive_share: float) -> Objective:
+    """The rows that shape the Hessian most are the likeliest to be drawn.
+
+    Those are heavy ones, those of the rarer label, and those far from the centre, which takes in rare levels
+    and the tails of skewed columns.
     """
     design, signed = objective.design, objective.signed_weight
-    affordable = design.rows * _HESSIAN_BUDGET_IN_PASSES * design.gradient_work / design.hessian_work
-    wanted = int(max(_LEAST_ROWS, _LEAST_ROWS_PER_TERM * design.size, min(affordable, design.rows / 10)))
-    if design.rows < 3 * wanted:
-        return None
-    positive_share = (1 + signed.sum()) / 2
     chance = design.squared_norms()
     chance += design.size / 2
     chance *= np.maximum(signed * (1 + 1 / positive_share), signed * -(1 + 1 / (1 - positive_share)))

@@ -13,6 +13,7 @@ from logitfit.engine.layout import AXIS
 from logitfit.engine.tiles import Tiles
 
 Carry = TypeVar("Carry")
+_LANES, _MOST_TERMS_IN_LANES = 4, 4096
 
 
 class Scaling(NamedTuple):
@@ -34,6 +35,10 @@ class Scaling(NamedTuple):
             dense @ tile.dense + intercept + tile.offset,
         )
 
+    def slab_sums(self) -> Array:
+        size = len(self.slab_factor)
+        return jnp.zeros((_LANES if size <= _MOST_TERMS_IN_LANES else 1, size))
+
     def by_term(self, total: Array, dense: Array, slab: Array) -> Array:
         """Join the sums of r, r · dense part and r · slab entry into that of r · term, on the last axis."""
         joined = (slab - total[..., None] * self.slab_centre) * self.slab_factor
@@ -48,7 +53,7 @@ class Data:
     offset: Array
     scaling: Scaling
     window: Array
-    """The first tile to read on each device, and one past the last."""
+    """The range of tiles to read on each device: start, stop and step."""
     mesh: Mesh | None = field(metadata={"static": True})
 
 
@@ -67,7 +72,12 @@ class Tile(NamedTuple):
         return result
 
     def add_to_slabs(self, sums: Array, by_row: Array, power: int = 1) -> Array:
-        return self.fold_slabs(lambda sums, terms, values: add_at(sums, terms, by_row * values**power), sums)
+        """`sums` has a row for each lane, so that neighbours with one level do not wait for each other."""
+        lanes = jnp.arange(len(by_row), dtype=jnp.int32) % sums.shape[0] * sums.shape[1]
+        flat = self.fold_slabs(
+            lambda flat, terms, values: add_at(flat, lanes + terms, by_row * values**power), sums.ravel()
+        )
+        return flat.reshape(sums.shape)
 
 
 def pick(table: Array, index: Any) -> Array:
@@ -112,9 +122,16 @@ def on_each_device(work: Callable[[Data], Carry], data: Data, summed: bool = Tru
 
 
 def sum_over_tiles(add: Callable[[Carry, Tile], Carry], zero: Carry, data: Data) -> Carry:
+    """A tile that is read weighs for those that the window steps over."""
+
     def work(local: Data) -> Carry:
-        first, last = local.window
-        total: Carry = lax.fori_loop(first, last, lambda at, total: add(total, load_tile(local, at)), zero)
+        first, last, step = local.window
+
+        def add_next(count: Array, total: Carry) -> Carry:
+            tile = load_tile(local, first + count * step)
+            return add(total, tile._replace(signed_weight=tile.signed_weight * step))
+
+        total: Carry = lax.fori_loop(0, -((first - last) // step), add_next, zero)
         return total
 
     return on_each_device(work, data)
@@ -124,7 +141,7 @@ def for_each_row(value: Callable[[Tile], Array], data: Data, tiles: int) -> Arra
     """A number for each row of a window of at most `tiles` tiles."""
 
     def work(local: Data) -> Array:
-        first, last = local.window
+        first, last, _ = local.window
         values: Array = lax.fori_loop(
             first,
             last,

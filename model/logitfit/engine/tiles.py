@@ -63,7 +63,8 @@ def _dense(encoded: Encoded, layout: Layout) -> Array:
             layout.deal(values[rows], tiles[..., index])
 
     map_large(copy, range(0, used, stride), encoded.rows * encoded.dense_width)
-    return layout.put(shards)  # type: ignore[no-any-return]
+    dense: Array = layout.put(shards)
+    return dense
 
 
 def _starts(depths: Ints, rows: int, layout: Layout) -> NDArray[np.int32]:

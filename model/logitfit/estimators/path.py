@@ -89,7 +89,7 @@ def _fold(setup: Setup, whole: Minimizer, fitted: Ints, held_out: Ints, start: F
             setup.design,
             np.ones(setup.design.rows) if setup.training.weight is None else setup.training.weight,
         ).only(fitted)
-    spread = measure_spread(plain, np.append(0, setup.schema.term_means))
+    spread = measure_spread(plain, np.append(0, setup.schema.term_means), own_means=False)
     return _Fold(
         Minimizer(objective, whole.solver, whole), setup.objective.only(held_out), spread, start, start
     )

@@ -11,7 +11,7 @@ from logitfit.engine import runtime
 from logitfit.engine.design import Design
 from logitfit.engine.encoded import encode
 from logitfit.engine.layout import plan_layout
-from logitfit.engine.objective import Objective
+from logitfit.engine.objective import Objective, weighted_sum
 from logitfit.errors import InputError
 from logitfit.feasibility import class_weights
 from logitfit.features.columns import TrainingSet
@@ -132,7 +132,9 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
             f"The values of {quoted(term)} are too extreme to square in floating point: rescale them."
         )
     scale = spread if options.fit_intercept else np.hypot(spread, means)
-    objective = objective.rescaled(means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1))
+    objective = objective.rescaled(
+        means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1), 1.0 * (scale > 0)
+    )
 
     total = training.total_weight if spec.weight_type == "frequency" else float(len(training))
     if by_label := class_weights(training, options):
@@ -144,15 +146,19 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
     return Setup(training, spec, options, schema, objective, spread, total)
 
 
-def measure_spread(objective: Objective, means: Floats) -> Floats:
-    """Each term's standard deviation under the objective's weights; 0 if it is constant but for rounding."""
-    if objective.offset is not None:
-        objective = replace(objective, offset=None)
+def measure_spread(objective: Objective, means: Floats, own_means: bool = True) -> Floats:
+    """Each term's standard deviation under the objective's weights; 0 if it is constant but for rounding.
+
+    `means` need only be near, as those of all rows are to a fold's, unless they are `own_means`.
+    """
     # Measuring in units of the mean keeps the squares of very large or small values within range.
     unit = np.where(np.abs(means) > 1e-300, np.abs(means), 1)
-    first, second = objective.rescaled(means, 1 / unit).diagonal(np.zeros(len(means)))
+    centred = objective.rescaled(means, 1 / unit)
+    squares, shift = centred.diagonal(None), np.zeros(len(means))
+    if not own_means or ((squares > 0) & (squares < 1e-16)).any():
+        shift = weighted_sum(centred.design, np.abs(objective.signed_weight)) / squares[0]
     with np.errstate(over="ignore", invalid="ignore"):
-        shift, variance = first / first[0], second / first[0] - (first / first[0]) ** 2
+        variance = squares / squares[0] - shift**2
         spread: Floats = np.sqrt(np.maximum(variance, 0)) * unit
         # A slab is centred after summing, so there a constant leaves the rounding of its squares.
         noise = np.where(objective.design.is_dense, 1e-30 + 1e-12 * shift**2, 1e-11)

@@ -51,6 +51,12 @@ def step_size(theta: Vector, direction: Vector) -> Vector:
     return (abs(direction) / (1 + abs(theta) / 100)).max()
 
 
+def left_after_step(distance: Vector, previous: Vector) -> Vector:
+    """The share of the way that a step will leave, put at four times what the last one did."""
+    xp = distance.__array_namespace__()
+    return xp.where(previous < 1, xp.clip(4 * distance / (previous + 1e-300), 0.1, 1), 1)
+
+
 def longest_length(theta: Vector, direction: Vector) -> Vector:
     """Where the loss is nearly flat a Newton step is huge, so it may only multiply the coefficients."""
     reach = 10 * (1 + abs(theta).max())
@@ -72,7 +78,8 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
         return jnp.where(accepted, new, old)
 
     iteration, distance = state.iteration + accepted, choose(found.distance, state.distance)
-    converged = distance <= problem.tol / 2
+    left = distance * left_after_step(distance, state.distance)
+    converged = accepted & (left <= problem.tol / 2)
     stalled = ~(choose(jnp.ones(()), shorter) > SHORTEST_STEP) | jnp.isnan(distance)
     status = jnp.select(
         [converged, stalled, iteration >= problem.max_iter],
@@ -88,4 +95,5 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
         choose(longest_length(trial, found.direction), shorter),
         found.memory,
     )
+    distance = jnp.where(converged, left, distance)
     return State(theta, choose(loss, state.loss), iteration, distance, status.astype(int), search)

@@ -20,10 +20,10 @@ from logitfit.solvers.proximal import ProximalNewton
 from logitfit.solvers.quadratic import damped, minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
 
-_WORK_OF_A_CHEAP_HESSIAN = 3e6
+_WORK_OF_A_CHEAP_HESSIAN = 1.5e6
 _TERMS_ALWAYS_WORTH_A_HESSIAN = 300
 _SAMPLE_ROWS_PER_TERM_TO_FIT = 30
-_WIDTH_WORTH_FLOAT32 = 128
+_WIDTH_WORTH_FLOAT32 = 64
 
 
 @dataclass
@@ -86,12 +86,13 @@ class Minimizer:
     def _fit_sample(self, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
         """A cheap start: the sample's own optimum."""
         sample = self.sample
-        if sample is None or sample.design.rows < _SAMPLE_ROWS_PER_TERM_TO_FIT * len(theta):
+        if sample is None or sample.design.rows_read < _SAMPLE_ROWS_PER_TERM_TO_FIT * len(theta):
             return theta
         # A sample may be separated where all rows are not.
-        steadied = penalty._replace(ridge=penalty.ridge + 0.1 / sample.design.rows)
+        steadied = penalty._replace(ridge=penalty.ridge + 0.1 / sample.design.rows_read)
         minimizer, aside = Minimizer(sample), trace.aside(tol=0.02, max_iter=30)
-        minimizer.sample = None
+        if sample.design.step == 1:
+            minimizer.sample = None
         if penalty.is_smooth:
             return minimizer._with_hessians(steadied, theta, aside).theta
         return minimizer.minimize(steadied, theta, aside).theta
@@ -112,7 +113,7 @@ class Minimizer:
             theta, rounds = solution.theta, rounds + 1
 
     def _inverse_diagonal(self, penalty: Penalty, theta: Floats) -> Floats:
-        diagonal = self.objective.diagonal(theta)[1]
+        diagonal = self.objective.diagonal(theta)
         inverse: Floats = 1 / (np.maximum(diagonal, 1e-8 * diagonal[0]) + penalty.ridge + 1e-20)
         return inverse
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitfit.data import Floats, Ints
 from logitfit.limits import MAX_HESSIAN_TERMS
-from logitfit.solvers.descent import SHORTEST_STEP, improves, longest_length, step_size
+from logitfit.solvers.descent import SHORTEST_STEP, improves, left_after_step, longest_length, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
@@ -51,9 +51,10 @@ class ProximalNewton:
             target[terms] = minimize_quadratic(
                 self.hessian, gradient[terms], theta[terms], penalty.take(terms)
             )
-            distance = float(step_size(theta, target - theta))
-            if distance <= trace.tol / 2 and covered:
-                return Solution(target, Status.CONVERGED, distance)
+            distance = step_size(theta, target - theta)
+            left = float(distance * left_after_step(distance, previous))
+            if covered and left <= trace.tol / 2:
+                return Solution(target, Status.CONVERGED, left)
             if trace.remaining <= 0:
                 return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
             found = self._search(penalty, theta, loss, gradient, target)
