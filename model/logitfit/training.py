@@ -1,6 +1,7 @@
 """From labelled rows to a finished model."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -61,7 +62,9 @@ def train(
         if held_out
         else choose_threshold(spec.threshold, training.y, chances, training.weight)
     )
-    metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
+    with ThreadPoolExecutor(1) as beside:
+        summary = beside.submit(summarise, training)
+        metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
     diagnostics = findings.diagnostics(fitted, scores)
     return Model(
         schema=schema,
@@ -80,7 +83,7 @@ def train(
         optimality=float(np.nan_to_num(estimate.distance, nan=np.finfo(float).max)),
         history=estimate.trace.history,
         device=runtime.describe(setup.design.layout.devices),
-        data=summarise(training),
+        data=summary.result(),
         metrics=ModelMetrics(train=metrics, validation=held_out.metrics if held_out else None),
         statistics=statistics(setup, estimate, found, metrics.log_loss),
         path=estimate.path,

@@ -17,14 +17,17 @@ class NumberColumn:
     """Finite, or NaN for a gap. A date is its days since 1970-01-01."""
     type: Literal["number", "date"] = "number"
     date_format: str | None = None
+    known_total: float | None = None
 
     @cached_property
     def total(self) -> float:
         """Finite only if every value is, so one pass serves both the checks and the mean."""
+        if self.known_total is not None:
+            return self.known_total
         return float(np.einsum("i->", self.values, dtype=np.float64))  # Twice as fast as `sum`.
 
     def take(self, rows: Ints) -> "NumberColumn":
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], known_total=None)
 
 
 @dataclass(frozen=True)

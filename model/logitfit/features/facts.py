@@ -30,6 +30,8 @@ class Facts:
     integer: bool = False
     has_gaps: bool = True
     """False only where a number or date is known to have none."""
+    total: float | None = None
+    """The sum of a stored number with no gaps, which saves each job a pass."""
     ignored: str | None = None
     """Why it is no feature by default."""
     problem: str | None = None

@@ -98,7 +98,7 @@ def _feature(source: Source, categorical: bool, limits: Limits) -> Column:
         raise InputError(facts.problem)
     if facts.type == "date":
         return source.dates()
-    return source.column or NumberColumn(source.name, source.numbers())
+    return source.column or NumberColumn(source.name, source.numbers(), known_total=facts.total)
 
 
 def _category(source: Source, limits: Limits) -> CategoryColumn:

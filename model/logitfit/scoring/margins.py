@@ -10,6 +10,7 @@ from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Column, Inputs, take_inputs
 from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
 from logitfit.model import Equation
+from logitfit.threads import map_large
 
 # Short enough that the running sum stays in the processor's cache.
 _BLOCK_ROWS = 32_768
@@ -94,7 +95,9 @@ class Effects:
             return total
         first = inputs[0]
         total = np.zeros(len(first.codes if isinstance(first, CategoryColumn) else first.values))
-        for start in range(0, len(total), _BLOCK_ROWS):
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def add_block(start: int) -> None:
             rows = slice(start, start + _BLOCK_ROWS)
             block = total[rows]
             for index, column in enumerate(inputs):
@@ -103,6 +106,8 @@ class Effects:
                 else:
                     # A gap here is rare, so it is left to the second pass rather than looked for.
                     block += column.values[rows] * self.slopes[index]
+
+        map_large(add_block, range(0, len(total), _BLOCK_ROWS), len(total) * len(inputs))
         return total
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_text
+from logitfit.features.columns import NumberColumn
+from logitfit.features.facts import Facts
 from logitfit.features.guess import UNNAMED, typed
 from logitfit.features.source import Source, Sources
 from logitfit.record import Record
@@ -52,7 +54,7 @@ def ingest(
 
     def convert(index: int) -> tuple[Source, ColumnProfile]:
         source = _encoded(typed(Sources(waiting.pop(index)).at(0), stated.get(index)))
-        return Source(source.name, source.values, source.facts), profile_column(source)
+        return Source(source.name, source.values, _with_total(source)), profile_column(source)
 
     # A delimiter at the end of each line makes a column with neither name nor values.
     kept = [
@@ -67,6 +69,14 @@ def ingest(
 
 def _stated_types(sources: Sources, options: ReadOptions) -> dict[int, StatedType]:
     return {sources.index(name, "named in types"): kind for name, kind in options.types.items()}
+
+
+def _with_total(source: Source) -> Facts:
+    facts = source.facts
+    if facts.type != "number" or facts.has_gaps or facts.problem:
+        return facts
+    total = (source.column or NumberColumn(source.name, source.numbers())).total
+    return replace(facts, total=total) if np.isfinite(total) else facts
 
 
 def _encoded(source: Source) -> Source:
