@@ -1,4 +1,4 @@
-"""The solvers on an accelerator. It needs only JAX, SciPy, pyarrow and PyTorch, and none of the service:
+"""The solvers on an accelerator. It needs only JAX, SciPy, pyarrow, threadpoolctl and PyTorch:
 
 PYTHONPATH=model python -m benchmarks.gpu
 
