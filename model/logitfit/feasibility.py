@@ -1,9 +1,11 @@
 """Refuses what cannot be fitted on this data, without fitting it. Nothing here imports JAX."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
+from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.evaluation.folds import Splits, splits
 from logitfit.features.columns import TrainingSet
@@ -15,14 +17,20 @@ from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.options import Hyperparameters, Spec, Start, Validation
 
 _PENALTY_FOLDS = 5
+_LARGEST_OFFSET = 10_000
 
 
 def check(training: TrainingSet, spec: Spec) -> Schema:
     """Raises InputError, or else gives the schema that a fit will use."""
-    options, schema = spec.hyperparameters, learn_schema(training, spec)
+    options, schema = spec.hyperparameters, schema_for(training, spec)
     _check_names(schema, options)
     _check_width(training, spec, len(schema.term_means))
     class_weights(training, options)
+    if training.offset is not None and (largest := np.abs(training.offset).max()) > _LARGEST_OFFSET:
+        raise InputError(
+            f"The offset {quoted(spec.offset)} reaches {largest:.3g}, but it is added to the log-odds and "
+            f"must stay within ±{_LARGEST_OFFSET:,}: send its logarithm, or make it a feature."
+        )
     if training.cluster is not None and training.cluster.min() == training.cluster.max():
         raise InputError(
             f"The column {quoted(options.cluster)} has one cluster only: use a column with more."
@@ -32,6 +40,22 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
     if options.penalty == "cv":
         penalty_folds(training, spec)
     return schema
+
+
+def schema_for(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Schema:
+    """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
+    options, schema = spec.hyperparameters, learn_schema(training, spec, in_fold)
+    if (
+        options.estimator != "auto"
+        or options.penalized
+        or options.uses_gd
+        or isinstance(training.inputs, Matrix)
+    ):
+        return schema
+    if not is_wide(training, spec, len(schema.term_means)):
+        return schema
+    ridge = replace(options, penalty="cv", covariance="none", cluster=None)
+    return learn_schema(training, replace(spec, hyperparameters=ridge), in_fold)
 
 
 def is_wide(training: TrainingSet, spec: Spec, terms: int) -> bool:

@@ -6,6 +6,7 @@ from logitfit.data import Bools, Floats
 from logitfit.features.schema import CategoryFeature
 from logitfit.features.wording import listed
 from logitfit.fitting import Fit
+from logitfit.inference.covariance import kind_of
 from logitfit.leaks import perfect_predictors
 from logitfit.model import Diagnostics
 
@@ -16,12 +17,13 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
     def names(chosen: Bools | None) -> list[str]:
         return [] if chosen is None else setup.names(chosen)
 
+    at_bound = setup.at_bound(estimate.theta)
     outside = np.count_nonzero((scores < 0) | (scores > 1)) if estimate.estimator == "ols" else None
     return Diagnostics(
         aliased=names(estimate.aliased),
         separated=names(estimate.separated),
         ignored=list(setup.training.ignored),
-        at_bound=names(setup.at_bound(estimate.theta)),
+        at_bound=names(at_bound if estimate.aliased is None else at_bound & ~estimate.aliased),
         rows_outside_unit_interval=None if outside is None else int(outside),
     )
 
@@ -35,13 +37,16 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     remedy = "A weak prior keeps those terms finite."
     if options.uses_gd or fit.estimate.estimator == "firth":
         remedy = "Gradient descent keeps growing them." if options.uses_gd else "Firth's estimate is finite."
+    elif fit.estimate.curvature and options.covariance != "none" and kind_of(setup, fit.estimate) != "model":
+        remedy += " Their robust standard errors are too small, so do not trust their tests."
+    zero = "their beta is as near 0 as its bounds allow" if options.bounds else "their beta is 0"
     candidates = [
         (filled, f"Gaps in {listed(filled)} were filled with the mean, and marked by a (missing) term."),
         (levelled, f"Gaps in {listed(levelled)} were made a level of their own, (missing)."),
         (leaks, f"The target is predicted perfectly by {listed(leaks)} alone, which is usually a leak."),
         (
             found.aliased,
-            f"These terms are constant or repeat earlier ones, so their beta is 0: {listed(found.aliased)}.",
+            f"These terms are constant or repeat earlier ones, so {zero}: {listed(found.aliased)}.",
         ),
         (
             found.separated,

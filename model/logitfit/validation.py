@@ -10,8 +10,8 @@ from logitfit.evaluation.folds import splits
 from logitfit.evaluation.metrics import measure
 from logitfit.evaluation.records import Confusion, Metrics
 from logitfit.evaluation.threshold import choose_threshold
+from logitfit.feasibility import schema_for
 from logitfit.features.columns import TrainingSet
-from logitfit.features.learn import learn_schema
 from logitfit.fitting import fit
 from logitfit.model import Equation
 from logitfit.options import Spec, Validation
@@ -39,7 +39,7 @@ def validate(training: TrainingSet, spec: Spec, validation: Validation, report: 
     for index, (fitted, held_out) in enumerate(folds):
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
-            equation = fit(part, spec, learn_schema(part, spec, in_fold=True), here).equation
+            equation = fit(part, spec, schema_for(part, spec, in_fold=True), here).equation
         except (FitError, InputError) as error:
             raise FitError(f"In validation fold {index + 1}: {error}") from error
         threshold = spec.threshold

@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from logitfit.errors import FitError
+from logitfit.options import Validation
 from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, theta
 
 
@@ -214,3 +215,53 @@ def test_more_terms_than_rows_get_a_cross_validated_ridge():
 def test_too_few_positives_to_cross_validate_still_give_a_model():
     model = fit_matrix(matrix(4, 6)[0], [0, 0, 0, 1])
     assert (model.estimator, model.path, model.hyperparameters.penalty) == ("penalized", None, 0.25)
+
+
+def test_the_ridge_for_a_wide_table_is_the_one_that_can_be_asked_for():
+    data = frame(40).assign(code=[f"c{row % 38}" for row in range(40)])
+    options = {"features": [*FEATURES, "code"], "validation": Validation(folds=2)}
+    chosen, asked = fit_table(data, **options), fit_table(data, penalty="cv", **options)
+    assert "plan[basic]" in chosen.schema.terms
+    assert theta(chosen) == pytest.approx(theta(asked))
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": 1e-9, "unpenalized": ["x0", "x3"]}])
+def test_an_aliased_term_whose_bounds_exclude_zero_changes_no_prediction(options):
+    X, y = matrix(columns=3)
+    twice = np.column_stack([X, X[:, 0]])
+    model = fit_matrix(twice, y, bounds={"x3": (0.5, 1.0)}, **options)
+    assert (model.beta[3], model.diagnostics.aliased, model.diagnostics.at_bound) == (0.5, ["x3"], [])
+    assert log_odds(model, twice) == pytest.approx(log_odds(fit_matrix(X, y), X), abs=1e-6)
+
+
+def near_twins(gap):
+    """The second column less the first is `gap` times the second of the plain columns."""
+    X, y = matrix(columns=3)
+    X[:, 0] += 3
+    near = np.column_stack([X[:, 0], X[:, 0] + gap * X[:, 1], X[:, 2]])
+    X[:, 1] = (near[:, 1] - near[:, 0]) / gap
+    return near, X, y
+
+
+def test_near_twins_leave_the_intercepts_error_accurate():
+    near, X, y = near_twins(1e-9)
+    want = fit_matrix(X, y).covariance.std_errors[0]
+    assert fit_matrix(near, y).covariance.std_errors[0] == pytest.approx(want, rel=1e-5)
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-9])
+@pytest.mark.parametrize("most", [0.1, 10])
+@pytest.mark.parametrize("penalty", [0, 0.01, "cv"])
+def test_near_twins_are_fitted_accurately_under_a_bound_or_beside_a_penalty(gap, most, penalty):
+    near, X, y = near_twins(gap)
+    options = {"penalty": penalty, "unpenalized": ["x0", "x1"]}
+    model = fit_matrix(near, y, bounds={"x1": (0.0, most / gap)}, **options)
+    plain = fit_matrix(X, y, bounds={"x1": (0.0, most)}, **options)
+    assert [model.beta[1] * gap, model.beta[2]] == pytest.approx(plain.beta[1:], abs=1e-5)
+    assert model.diagnostics.at_bound == plain.diagnostics.at_bound == (["x1"] if most < 1 else [])
+
+
+def test_robust_errors_of_separated_terms_come_with_a_warning():
+    X, y = [[0.0], [0], [0], [0], [1], [1]], [0, 1, 0, 1, 1, 1]
+    assert "too small" in fit_matrix(X, y, covariance="robust").warnings[-1]
+    assert "too small" not in fit_matrix(X, y).warnings[-1]

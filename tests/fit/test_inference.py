@@ -136,3 +136,15 @@ def test_the_stored_covariance_gives_each_rows_variance(fit_intercept):
 def test_no_covariance_on_request_or_under_a_penalty():
     assert fit_table(DATA, features=FEATURES, covariance="none").covariance is None
     assert fit_table(DATA, features=FEATURES, penalty=0.1).covariance is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_firth_solves_its_score_equations_under_very_uneven_weights(seed):
+    data = frame(30, seed)
+    data["w"] = np.random.default_rng(seed).choice([0.01, 1, 1e4], 30)
+    model = fit_table(data, features=FEATURES, estimator="firth", weight="w")
+    design, y, weight = dummies(data), data.y.to_numpy(), data.w.to_numpy()
+    fitted = expit(design @ theta(model))
+    left, upper = np.linalg.qr(design * np.sqrt(weight * fitted * (1 - fitted))[:, None])
+    score = design.T @ (weight * (y - fitted) + (left**2).sum(axis=1) * (0.5 - fitted))
+    assert np.linalg.solve(upper.T, score) == pytest.approx(0, abs=1e-4)

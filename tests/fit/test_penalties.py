@@ -84,3 +84,27 @@ def test_the_curve_is_that_of_separate_fits_to_each_fold(l1_ratio):
         total += (np.logaddexp(0, scores) - y[held_out] * scores).sum()
     assert path.log_loss[best] == pytest.approx(total / 200, abs=1e-4)
     assert worst_violation(X, y, model) < 1e-6
+
+
+def test_an_unpenalised_level_that_is_separated_in_one_fold_does_not_spoil_the_curve():
+    data = frame(600)
+    data.loc[[*data.index[data.y == 0][:4], data.index[data.y == 1][0]], "region"] = "Z"
+    options = {"features": FEATURES, "unpenalized": ["region"]}
+    model = fit_table(data, penalty="cv", **options)
+    total = 0
+    for fitted, held_out in penalty_folds(TrainingSet(inputs=[], y=data.y.to_numpy() == 1), Spec()):
+        rows = data.iloc[held_out]
+        scores = log_odds(fit_table(data.iloc[fitted], penalty=model.path.chosen, **options), rows)
+        total += (np.logaddexp(0, scores) - rows.y * scores).sum()
+    assert min(model.path.log_loss) == pytest.approx(total / 600, abs=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1, 1e5, 1e6, 1e9])
+def test_a_ridge_on_raw_columns_shares_an_effect_among_parts_and_their_total(unit):
+    X, y = matrix(columns=2)
+    X = np.column_stack([X, X.sum(axis=1)]) * unit
+    model = fit_matrix(X, y, penalty=1 / 300, standardize=False)
+    # The shortest beta that gives these scores has no part along (1, 1, -1).
+    assert (model.beta[0] + model.beta[1]) * unit == pytest.approx(model.beta[2] * unit, abs=1e-6)
+    slope = X.T @ (expit(log_odds(model, X)) - y) / 300 + np.array(model.beta) / 300
+    assert slope / unit == pytest.approx(0, abs=1e-7)

@@ -59,3 +59,8 @@ def test_a_level_that_only_the_held_out_rows_have_scores_as_the_average():
 def test_an_impossible_request_says_what_to_change(options, words):
     with pytest.raises(InputError, match=words):
         fit_table(frame(60), features=FEATURES, **options)
+
+
+def test_an_offset_that_cannot_be_log_odds_is_refused():
+    with pytest.raises(InputError, match=r"'shift'.*logarithm"):
+        fit_table(frame().assign(shift=np.arange(400) * 1e4), features=FEATURES, offset="shift")

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from logitfit.data import Bools, Floats, Ints
 from logitfit.engine.design import Design
 from logitfit.engine.layout import plan_layout
 from logitfit.engine.objective import Objective, gram, weighted_sum
+from logitfit.solvers.penalty import Penalty
 
 _SUSPECT_VARIANCE = 1e-7
 _UNRESOLVED_VARIANCE = 1e-12
@@ -53,9 +54,18 @@ class Basis:
     def from_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else np.linalg.solve(self.transform, theta)
 
+    def with_own_bounds(self, penalty: Penalty) -> Penalty:
+        """A bounded term's coefficient differs in this basis by a power of two, so its bounds stay exact."""
+        scale = 1 if self.transform is None else self.transform.diagonal()
+        return penalty._replace(lower=penalty.lower / scale, upper=penalty.upper / scale)
 
-def find_basis(objective: Objective, free: Bools, sample: Objective | None = None) -> Basis:
+
+def find_basis(
+    objective: Objective, free: Bools, sample: Objective | None = None, bounded: Bools | None = None
+) -> Basis:
+    """A `bounded` term must keep a coefficient of its own, so it is mixed into no other term's column."""
     size = objective.design.size
+    bounded = np.zeros(size, dtype=bool) if bounded is None else bounded
     # What a sample of the rows can tell apart, all of them can.
     matrix = _gram(sample or objective)
     if is_well_conditioned(matrix, free, _SUSPECT_VARIANCE):
@@ -63,14 +73,15 @@ def find_basis(objective: Objective, free: Bools, sample: Objective | None = Non
     free, transform, null = free.copy(), np.eye(size), []
     rounding = _rounding(objective.design)
     for attempt in range(_MOST_ROUNDS):
-        fits = _Regressions(objective, matrix if sample is None and not attempt else _gram(objective), free)
-        aliased, residuals = fits.judge(rounding)
+        matrix = matrix if sample is None and not attempt else _gram(objective)
+        aliased, residuals = _Regressions(objective, matrix, free, bounded).judge(rounding)
         for term, combination in aliased.items():
             free[term] = False
             null.append(transform @ combination)
         columns, step = {}, np.eye(size)
         for term, (combination, residual, length) in residuals.items():
-            columns[term], step[:, term] = residual / length, combination / length
+            unit = 2.0 ** np.ceil(np.log2(length))
+            columns[term], step[:, term] = residual / unit, combination / unit
         if not columns:
             break
         objective, transform = _with_columns(objective, columns), transform @ step
@@ -113,14 +124,15 @@ def _with_columns(objective: Objective, columns: dict[int, Floats]) -> Objective
 
 
 class _Regressions:
-    """Of each suspect term on the sound terms before it."""
+    """Of each suspect term on the sound terms before it, or on all of them if it is bounded."""
 
-    def __init__(self, objective: Objective, matrix: Floats, free: Bools) -> None:
+    def __init__(self, objective: Objective, matrix: Floats, free: Bools, bounded: Bools) -> None:
         self.design, self.weight, self.matrix = objective.design, np.abs(objective.signed_weight), matrix
         self.suspects: dict[int, float] = {}
+        self.before = np.where(bounded, len(free), np.arange(len(free)))
         lower: Any = np.zeros(matrix.shape, order="F")
         sound: list[int] = []
-        for term in np.flatnonzero(free).tolist():
+        for term in np.flatnonzero(free & ~bounded).tolist():
             known = lower[term:, : len(sound)]
             rest = matrix[term:, term] - known @ known[0]
             if rest[0] > _SUSPECT_VARIANCE * max(matrix[term, term], 1e-2):
@@ -130,6 +142,11 @@ class _Regressions:
                 self.suspects[term] = rest[0]
         self.sound: Ints = np.array(sound, dtype=int)
         self.lower = lower[self.sound, : len(sound)]
+        last = np.flatnonzero(free & bounded)
+        explained = solve_triangular(self.lower, matrix[np.ix_(self.sound, last)], lower=True) ** 2
+        for term, left in zip(last.tolist(), matrix[last, last] - explained.sum(axis=0), strict=True):
+            if left <= _SUSPECT_VARIANCE * max(matrix[term, term], 1e-2):
+                self.suspects[term] = left
 
     def judge(self, rounding: Floats) -> tuple[dict[int, Floats], dict[int, tuple[Floats, Floats, float]]]:
         """The aliased terms with their combinations, and the others with their residuals too."""
@@ -154,9 +171,9 @@ class _Regressions:
                 residuals[term] = combination, residual, length
         return dict(sorted(aliased.items())), residuals
 
-    def _project(self, combination: Floats, products: Floats, before: int) -> Floats:
-        """Take away the part that the sound terms before `before` explain, given its products with them."""
-        count = int(np.searchsorted(self.sound, before))
+    def _project(self, combination: Floats, products: Floats, term: int) -> Floats:
+        """Take away the part that the sound terms before `term` explain, given its products with them."""
+        count = int(np.searchsorted(self.sound, self.before[term]))
         result = combination.copy()
         if count:
             earlier = self.sound[:count]
@@ -165,8 +182,8 @@ class _Regressions:
             )
         return result
 
-    def _residual(self, rough: Floats, before: int) -> tuple[Floats, Floats, float]:
+    def _residual(self, rough: Floats, term: int) -> tuple[Floats, Floats, float]:
         products = weighted_sum(self.design, self.weight * self.design.times(rough))
-        combination = self._project(rough, products, before)
+        combination = self._project(rough, products, term)
         residual = self.design.times(combination)
         return combination, residual, float(np.sqrt(self.weight @ residual**2))

@@ -1,31 +1,33 @@
 """Finds the aliased and the separated terms among those that no penalty holds, and a prior for the latter."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from logitfit.data import Bools, Floats
+from logitfit.data import Bools, Floats, Ints
 from logitfit.engine.design import Design
 from logitfit.engine.layout import plan_layout
+from logitfit.engine.objective import Objective
 from logitfit.errors import FitError
 from logitfit.estimators.basis import find_basis
 from logitfit.estimators.separation import find_separated
 from logitfit.estimators.setup import Setup
 from logitfit.features.wording import listed
 from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
 
 _PRIOR_SD_PER_SPAN = 2.5
 
 
-def diagnose(setup: Setup, among: Bools, trace: Trace) -> tuple[Bools, Bools]:
-    """The aliased terms and the separated terms of the model that has only the terms `among`."""
+def diagnose(setup: Setup, among: Bools, trace: Trace, rows: Ints | None = None) -> tuple[Bools, Bools]:
+    """The aliased and the separated terms of the model that has only the terms `among` and these rows."""
     terms = np.flatnonzero(among | (np.arange(len(among)) == 0))
     objective, whole = setup.objective, setup.design
-    if len(terms) < whole.size:
-        encoded = whole.encoded.select(terms)
+    if len(terms) < whole.size or rows is not None:
+        encoded, weight = whole.encoded.select(terms), objective.signed_weight
+        if rows is not None:
+            encoded, weight = encoded.take(rows), weight[rows] / np.abs(weight[rows]).sum()
         design = Design.build(encoded, plan_layout(encoded, whole.layout.devices), whole.checkpoint)
-        objective = replace(objective, design=design.scaled(whole.centre[terms], whole.factor[terms]))
+        objective = Objective(design.scaled(whole.centre[terms], whole.factor[terms]), weight)
     basis = find_basis(objective, setup.free[terms], Minimizer(objective).sample)
     aliased, separated = np.zeros((2, whole.size), dtype=bool)
     aliased[terms] = basis.aliased
@@ -44,10 +46,10 @@ def refuse_if_mle(setup: Setup, separated: Bools) -> None:
         )
 
 
-def prior_precision(setup: Setup, separated: Bools) -> Floats:
-    """The weak prior, as a ridge on the mean loss."""
-    precision = np.zeros(len(separated))
+def restrain(setup: Setup, aliased: Bools, separated: Bools) -> Penalty:
+    """The bounds, the aliased terms held, and the weak prior as a ridge on the mean loss."""
+    precision: Floats = np.zeros(len(separated))
     for term in np.flatnonzero(separated).tolist():
         span = setup.design.encoded.span(term) or 2 * setup.spread[term] or 1 / setup.design.factor[term]
         precision[term] = (span * setup.design.factor[term] / _PRIOR_SD_PER_SPAN) ** 2 / setup.total_weight
-    return precision
+    return setup.restraint._replace(ridge=precision, free=setup.free & ~aliased)

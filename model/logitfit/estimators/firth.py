@@ -1,13 +1,13 @@
 """Firth's estimator: the likelihood times Jeffreys' prior, which is finite on any data."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 from scipy.special import expit
 
-from logitfit.data import Floats
-from logitfit.engine.objective import weighted_sum
+from logitfit.data import Floats, Ints
+from logitfit.engine.objective import Objective, weighted_sum
 from logitfit.estimators.basis import Basis, find_basis
 from logitfit.estimators.degeneracy import diagnose
 from logitfit.estimators.estimate import Curvature, Estimate
@@ -30,11 +30,8 @@ def fit_firth(setup: Setup, trace: Trace) -> Estimate:
         start = (
             Minimizer(objective).minimize(penalty._replace(ridge=ridge), start, trace.aside(1e-2, 20)).theta
         )
-    solver = ProximalNewton(
-        lambda theta: _penalized_loss(basis, theta, setup.total_weight),
-        lambda theta, terms, _: objective.derivatives(theta, terms)[2],
-        patience=10,
-    )
+    jeffreys = _Jeffreys(basis, setup.total_weight)
+    solver = ProximalNewton(jeffreys.evaluate, jeffreys.hessian, patience=10)
     # Fisher scoring only estimates the way left, so it is held to a tenth of the tolerance.
     trace = replace(trace, tol=trace.tol / 10)
     solution = solver.minimize(penalty, start, trace)
@@ -51,17 +48,33 @@ def fit_firth(setup: Setup, trace: Trace) -> Estimate:
     )
 
 
-def _penalized_loss(basis: Basis, theta: Floats, rows: float) -> tuple[float, Floats]:
+@dataclass
+class _Jeffreys:
     """The mean loss less half the log determinant of the information, over the number of rows."""
-    objective, free = basis.objective, np.ix_(basis.free, basis.free)
-    loss, gradient, hessian = objective.derivatives(theta)
-    factor, failed = lapack.dpotrf(hessian[free])
-    if failed:
-        return np.inf, gradient
-    inverse = np.zeros_like(hessian)
-    inverse[free] = cho_solve((factor, False), np.eye(len(factor)))
-    margins = objective.margins(theta)
-    fitted, unfitted = expit(margins), expit(-margins)
-    leverage = np.abs(objective.signed_weight) * fitted * unfitted * objective.design.quadratic_forms(inverse)
-    adjustment = weighted_sum(objective.design, leverage * (0.5 - fitted))
-    return loss - float(np.log(factor.diagonal()).sum()) / rows, gradient - adjustment / rows
+
+    basis: Basis
+    rows: float
+    leverage: Floats | float = 0.0
+    """Of each row, at the last theta."""
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]:
+        objective, free = self.basis.objective, np.ix_(self.basis.free, self.basis.free)
+        loss, gradient, hessian = objective.derivatives(theta)
+        factor, failed = lapack.dpotrf(hessian[free])
+        if failed:
+            return np.inf, gradient
+        inverse = np.zeros_like(hessian)
+        inverse[free] = cho_solve((factor, False), np.eye(len(factor)))
+        margins = objective.margins(theta)
+        fitted, unfitted = expit(margins), expit(-margins)
+        self.leverage = (
+            np.abs(objective.signed_weight) * fitted * unfitted * objective.design.quadratic_forms(inverse)
+        )
+        adjustment = weighted_sum(objective.design, self.leverage * (0.5 - fitted))
+        return loss - float(np.log(factor.diagonal()).sum()) / self.rows, gradient - adjustment / self.rows
+
+    def hessian(self, theta: Floats, terms: Ints, _: bool) -> Floats:
+        """The prior acts as if each row's weight grew by its leverage, which can dwarf a small weight."""
+        objective = self.basis.objective
+        weight = np.abs(objective.signed_weight) + self.leverage / self.rows
+        return Objective(objective.design, weight, objective.offset).derivatives(theta, terms)[2]

@@ -8,16 +8,16 @@ from scipy.special import expit
 from logitfit.data import Bools, Floats
 from logitfit.engine.objective import Objective
 from logitfit.estimators.basis import Basis, find_basis
-from logitfit.estimators.degeneracy import diagnose, prior_precision, refuse_if_mle
+from logitfit.estimators.degeneracy import diagnose, refuse_if_mle, restrain
 from logitfit.estimators.estimate import Curvature, Estimate
 from logitfit.estimators.separation import ITERATIONS_BEFORE_DOUBT, find_separated, proves_overlap
 from logitfit.estimators.setup import Setup
-from logitfit.estimators.start import helpful_start
+from logitfit.estimators.start import held, helpful_start
 from logitfit.solvers.descent import step_size
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
-from logitfit.solvers.solution import Status, Trace
+from logitfit.solvers.solution import Solution, Status, Trace
 
 
 def fit_likelihood(setup: Setup, trace: Trace) -> Estimate:
@@ -46,12 +46,11 @@ def _fit_restrained(
 ) -> Estimate:
     """Under bounds, a prior, or both."""
     refuse_if_mle(setup, separated)
-    free, pinned = setup.free & ~aliased, separated | np.isfinite(setup.bounds).any(axis=0)
-    # A prior or a bound is on a term's own coefficient, so only the other terms may be recombined.
-    basis = replace(find_basis(setup.objective, free & ~pinned, minimizer.sample), free=free)
-    penalty = setup.penalty()._replace(ridge=prior_precision(setup, separated), free=basis.free)
-    start = basis.from_terms(helpful_start(setup) * free)
-    estimate = _converge(basis, minimizer.over(basis.objective), penalty, start, trace)
+    penalty = restrain(setup, aliased, separated)
+    # A prior is on a term's own coefficient, so only the other terms may be recombined.
+    basis = find_basis(setup.objective, penalty.free & ~separated, minimizer.sample, setup.bounded)
+    basis, start = replace(basis, free=penalty.free), basis.from_terms(held(helpful_start(setup), penalty))
+    estimate = _converge(basis, minimizer.over(basis.objective), basis.with_own_bounds(penalty), start, trace)
     return replace(estimate, estimator="weak_prior" if separated.any() else "mle", separated=separated)
 
 
@@ -76,6 +75,10 @@ def _converge(basis: Basis, minimizer: Minimizer, penalty: Penalty, theta: Float
         minimizer, penalty = minimizer.over(basis.objective), penalty._replace(free=penalty.free & ~flat)
         trace.iterations += 1  # So that even rounds with no step come to an end.
     trace.require_convergence(solution)
+    # Rows far out on the wrong side have no say either, but they still pull on the terms set aside.
+    if (flat := basis.free & ~penalty.free).any():
+        pull = float(np.abs(basis.objective.evaluate(theta)[1][flat]).max())
+        trace.require_convergence(Solution(theta, Status.STALLED, pull) if pull > trace.tol else solution)
     return _finish(basis, penalty, theta, *_newton_step(basis, penalty, theta), trace)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from logitfit.data import Floats, Ints
 from logitfit.engine.objective import Objective
 from logitfit.estimators.setup import Setup, measure_spread
-from logitfit.estimators.start import null_start
+from logitfit.estimators.start import held, null_start
 from logitfit.evaluation.folds import Splits
 from logitfit.model import PenaltyPath
 from logitfit.progress import Reporter
@@ -32,11 +32,13 @@ _CLEAR_RISE = 1.01
 class _Fold:
     minimizer: Minimizer
     held_out: Objective
+    restraint: Penalty
     spread: Floats
     theta: Floats
     previous: Floats
 
-    def advance(self, penalty: Penalty, report: Reporter) -> float:
+    def advance(self, setup: Setup, strength: float, report: Reporter) -> float:
+        penalty = setup.penalty(self.restraint, strength, self.spread)
         # The path is smooth between kinks, so carrying on as before is a better start than standing still.
         guess = 2 * self.theta - self.previous
         guess[(guess * self.theta <= 0) & (penalty.lasso > 0)] = 0
@@ -49,24 +51,25 @@ class _Fold:
 
 
 def choose_penalty(
-    setup: Setup, whole: Minimizer, splits: Splits, restrained: Callable[[Penalty], Penalty], report: Reporter
+    setup: Setup,
+    whole: Minimizer,
+    restraint: Penalty,
+    splits: Splits,
+    restraint_of: Callable[[Ints], Penalty],
+    report: Reporter,
 ) -> tuple[PenaltyPath, Floats]:
     """Also gives coefficients near the optimum under the chosen penalty."""
-    base = restrained(setup.penalty())
-    exempt = base._replace(free=base.free & ~setup.penalized)
-    start = null_start(setup)
+    exempt = restraint._replace(free=restraint.free & ~setup.penalized)
+    start = held(null_start(setup), restraint)
     if setup.options.unpenalized or setup.objective.offset is not None:
         start = whole.minimize(exempt, start, Trace(_FOLD_TOL, _FOLD_ITERATIONS, report.part(0, 0))).theta
-    strengths = _strengths(setup, base.slope(start, setup.objective.evaluate(start)[1]))
-    folds = [_fold(setup, whole, fitted, held_out, start) for fitted, held_out in splits]
+    strengths = _strengths(setup, restraint.slope(start, whole.objective.evaluate(start)[1]))
+    folds = [_fold(setup, whole, split, restraint_of(split[0]), start) for split in splits]
     shares = [np.abs(setup.objective.signed_weight[held_out]).sum() for _, held_out in splits]
     losses, errors, nonzero, best = [], [], [], start
     for index, strength in enumerate(strengths):
-        here, by_fold = report.part(index / len(strengths), index / len(strengths)), []
-        for fold in folds:
-            penalty = restrained(setup.penalty(strength, fold.spread))
-            varies = (fold.spread > 0) | (setup.spread == 0)
-            by_fold.append(fold.advance(penalty._replace(free=penalty.free & varies), here))
+        here = report.part(index / len(strengths), index / len(strengths))
+        by_fold = [fold.advance(setup, strength, here) for fold in folds]
         losses.append(float(np.average(by_fold, weights=shares)))
         errors.append(float(np.std(by_fold, ddof=1) / np.sqrt(len(folds))))
         nonzero.append(round(np.mean([np.count_nonzero(fold.theta[1:]) for fold in folds])))
@@ -81,18 +84,20 @@ def choose_penalty(
     ), best
 
 
-def _fold(setup: Setup, whole: Minimizer, fitted: Ints, held_out: Ints, start: Floats) -> _Fold:
-    objective = setup.objective.only(fitted)
-    plain = objective
-    if setup.options.class_weight:
+def _fold(
+    setup: Setup, whole: Minimizer, split: tuple[Ints, Ints], restraint: Penalty, start: Floats
+) -> _Fold:
+    fitted, held_out = split
+    plain = objective = whole.objective.only(fitted)
+    if setup.options.class_weight or objective.design is not setup.design:
         plain = Objective(
             setup.design,
             np.ones(setup.design.rows) if setup.training.weight is None else setup.training.weight,
         ).only(fitted)
     spread = measure_spread(plain, np.append(0, setup.schema.term_means), own_means=False)
-    return _Fold(
-        Minimizer(objective, whole.solver, whole), setup.objective.only(held_out), spread, start, start
-    )
+    restraint = restraint._replace(free=restraint.free & ((spread > 0) | (setup.spread == 0)))
+    minimizer, start = Minimizer(objective, whole.solver, whole), held(start, restraint)
+    return _Fold(minimizer, whole.objective.only(held_out), restraint, spread, start, start)
 
 
 def _strengths(setup: Setup, slope: Floats) -> list[float]:

@@ -2,30 +2,41 @@
 
 import numpy as np
 
+from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError
-from logitfit.estimators.degeneracy import diagnose, prior_precision
+from logitfit.estimators.basis import Basis, find_basis
+from logitfit.estimators.degeneracy import diagnose, restrain
 from logitfit.estimators.estimate import Estimate
 from logitfit.estimators.path import choose_penalty
 from logitfit.estimators.setup import Setup
-from logitfit.estimators.start import helpful_start
+from logitfit.estimators.start import held, helpful_start
 from logitfit.feasibility import penalty_folds
+from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
-from logitfit.solvers.solution import Trace
+from logitfit.solvers.solution import Solution, Trace
+
+# Below this, in standardised units, a ridge is lost in the rounding of the loss's curvature.
+_FAINT_RIDGE = 1e-9
 
 
 def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
     """With no penalty asked for, this is the ridge that `auto` gives a table too wide for anything else."""
-    aliased = separated = np.zeros(setup.design.size, dtype=bool)
-    if setup.options.unpenalized:
-        aliased, separated = diagnose(setup, ~setup.penalized, trace)
-    prior = prior_precision(setup, separated)
+    aliased, separated = _diagnose(setup, trace)
+    minimizer, basis = Minimizer(setup.objective, setup.options.solver), Basis(setup.objective, setup.free)
+    restraint = restrain(setup, aliased, separated)
+    if setup.options.unpenalized and setup.design.size <= MAX_HESSIAN_TERMS + 1:
+        plain = restraint.free & ~setup.penalized & ~separated
+        basis = find_basis(setup.objective, plain, minimizer.sample, setup.bounded)
+    start = basis.from_terms(held(helpful_start(setup), restraint))
+    minimizer, restraint = minimizer.over(basis.objective), basis.with_own_bounds(restraint)
 
-    def restrained(penalty: Penalty) -> Penalty:
-        return penalty._replace(ridge=penalty.ridge + prior, free=penalty.free & ~aliased)
+    def restraint_of(rows: Ints) -> Penalty:
+        # A fold can be separated though all the rows are not.
+        aliased_here, separated_here = _diagnose(setup, trace, rows)
+        return basis.with_own_bounds(restrain(setup, aliased | aliased_here, separated_here))
 
-    minimizer = Minimizer(setup.objective, setup.options.solver)
-    strength, start, path, warnings = setup.options.penalty or "cv", helpful_start(setup) * ~aliased, None, []
+    strength, path, warnings = setup.options.penalty or "cv", None, []
     if isinstance(strength, str):
         try:
             folds = penalty_folds(setup.training, setup.spec)
@@ -35,18 +46,17 @@ def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
                 f"There are too few rows of one label to choose a penalty, so it is {strength:.3g}."
             )
         else:
-            path, start = choose_penalty(
-                setup, minimizer, folds, restrained, trace.report.part(0, 0.9, "choosing the penalty")
-            )
+            report = trace.report.part(0, 0.9, "choosing the penalty")
+            path, start = choose_penalty(setup, minimizer, restraint, folds, restraint_of, report)
             strength, trace.report = path.chosen, trace.report.part(0.9, 1)
             warnings.append(
                 f"The penalty {strength:.3g} had the lowest held-out log loss over {len(folds)} folds."
             )
-    solution = minimizer.minimize(restrained(setup.penalty(strength)), start, trace, warm=path is not None)
+    solution = _minimize(minimizer, setup.penalty(restraint, strength), start, trace, warm=path is not None)
     trace.require_convergence(solution)
     return Estimate(
         estimator="penalized",
-        theta=solution.theta,
+        theta=basis.to_terms(solution.theta),
         trace=trace,
         distance=solution.distance,
         aliased=aliased,
@@ -55,3 +65,26 @@ def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
         path=path,
         warnings=warnings,
     )
+
+
+def _diagnose(setup: Setup, trace: Trace, rows: Ints | None = None) -> tuple[Bools, Bools]:
+    none = np.zeros(setup.design.size, dtype=bool)
+    return diagnose(setup, ~setup.penalized, trace, rows) if setup.options.unpenalized else (none, none)
+
+
+def _minimize(minimizer: Minimizer, penalty: Penalty, theta: Floats, trace: Trace, warm: bool) -> Solution:
+    """Only the ridge decides how terms that repeat each other share their effect.
+
+    On raw columns of large values it is too faint for a solver to feel, so those shares are solved apart.
+    """
+    faint = penalty.free & (penalty.ridge < _FAINT_RIDGE)
+    if penalty.is_smooth and np.count_nonzero(penalty.ridge[faint]) and len(theta) <= MAX_HESSIAN_TERMS + 1:
+        repeats = find_basis(minimizer.objective, faint, minimizer.sample)
+        if repeats.null is not None:
+            root, penalty = (
+                np.sqrt(penalty.ridge),
+                penalty._replace(free=repeats.free | (penalty.free & ~faint)),
+            )
+            theta, warm = minimizer.minimize(penalty, theta, trace, warm).theta, True
+            theta = theta - repeats.null @ np.linalg.lstsq(repeats.null * root[:, None], root * theta)[0]
+    return minimizer.minimize(penalty, theta, trace, warm)

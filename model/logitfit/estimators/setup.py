@@ -69,6 +69,11 @@ class Setup:
                     bounds[side, index] = bounds[side, index] if bound is None else bound
         return bounds
 
+    @property
+    def bounded(self) -> Bools:
+        bounded: Bools = np.isfinite(self.bounds).any(axis=0)
+        return bounded
+
     def names(self, chosen: Bools) -> list[str]:
         return [
             self.schema.terms[index - 1] if index else INTERCEPT for index in np.flatnonzero(chosen).tolist()
@@ -80,30 +85,33 @@ class Setup:
         units = np.where(spread > 0, spread, 1) if self.options.standardize else 1
         return self.penalized * self.design.factor * units
 
-    def penalty(self, strength: float = 0.0, spread: Floats | None = None) -> Penalty:
+    @cached_property
+    def restraint(self) -> Penalty:
+        """The bounds, and no penalty."""
         penalty = Penalty.none(self.free)
         if self.options.bounds:
             lower, upper = self.bounds / self.design.factor
             penalty = penalty._replace(lower=lower, upper=upper)
-        if not strength:
-            return penalty
+        return penalty
+
+    def penalty(self, restraint: Penalty, strength: float, spread: Floats | None = None) -> Penalty:
+        """`restraint` with the caller's penalty added."""
         units, mix = self.penalty_units(spread), self.options.l1_ratio
         with np.errstate(over="ignore"):
             ridge, lasso = strength * (1 - mix) * units * units, strength * mix * units
-        return penalty._replace(
-            ridge=ridge.clip(0, _STRONGEST_PENALTY), lasso=lasso.clip(0, _STRONGEST_PENALTY)
+        return restraint._replace(
+            ridge=restraint.ridge + ridge.clip(0, _STRONGEST_PENALTY), lasso=lasso.clip(0, _STRONGEST_PENALTY)
         )
 
     def at_bound(self, theta: Floats) -> Bools:
-        penalty = self.penalty()
-        at_bound: Bools = (theta <= penalty.lower) | (theta >= penalty.upper)
+        at_bound: Bools = (theta <= self.restraint.lower) | (theta >= self.restraint.upper)
         return at_bound
 
     def in_callers_units(self, theta: Floats) -> tuple[float, Floats]:
         """Alpha and beta."""
         beta = theta * self.design.factor
         if self.options.bounds:
-            nearest = np.where(theta <= self.penalty().lower, *self.bounds)
+            nearest = np.where(theta <= self.restraint.lower, *self.bounds)
             beta = np.where(self.at_bound(theta), nearest, beta.clip(*self.bounds))
         return float(theta[0] - beta @ self.design.centre), beta[1:] + 0.0
 

@@ -7,6 +7,7 @@ from logitfit.estimators.basis import find_basis
 from logitfit.estimators.linear import least_squares
 from logitfit.estimators.setup import Setup
 from logitfit.options import Start
+from logitfit.solvers.penalty import Penalty
 
 
 def null_start(setup: Setup) -> Floats:
@@ -29,6 +30,12 @@ def requested_start(setup: Setup, units: Floats) -> Floats:
     if init == "random":
         theta[1:] = np.random.default_rng(setup.options.seed).standard_normal(len(theta) - 1)
     return theta * units * setup.free
+
+
+def held(theta: Floats, penalty: Penalty) -> Floats:
+    """With each term that will not be fitted at 0, or as near to it as its bounds allow."""
+    result: Floats = np.clip(theta * penalty.free, penalty.lower, penalty.upper)
+    return result
 
 
 def helpful_start(setup: Setup) -> Floats:

@@ -30,7 +30,7 @@ def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
         aliased, separated = diagnose(setup, exempt, trace)
         refuse_if_mle(setup, separated)
     theta = _descend(setup, aliased, trace)
-    penalty = setup.penalty(strength)._replace(free=setup.free & ~aliased)
+    penalty = setup.penalty(setup.restraint, strength)._replace(free=setup.free & ~aliased)
     distance = Minimizer(setup.objective).distance(penalty, theta)
     estimate = Estimate(
         estimator="penalized" if strength else "mle",
@@ -61,7 +61,9 @@ def _descend(setup: Setup, aliased: Bools, trace: Trace) -> Floats:
     centre = design.centre * options.standardize
     factor = 1 / np.where((setup.spread > 0) & options.standardize, setup.spread, 1)
     stepping = setup.rescaled(centre, factor)
-    penalty = stepping.penalty(float(options.penalty))._replace(free=setup.free & ~aliased)
+    penalty = stepping.penalty(stepping.restraint, float(options.penalty))._replace(
+        free=setup.free & ~aliased
+    )
     if options.init == "ols":
         start = _moved(requested_start(setup, factor), setup, stepping)
     else:
@@ -95,10 +97,9 @@ def _moved(theta: Floats, source: Setup, target: Setup) -> Floats:
     beta = theta * source.design.factor
     moved = beta / target.design.factor
     moved[0] += (target.design.centre - source.design.centre) @ beta
-    bounds = target.penalty()
     result: Floats = np.select(
-        [theta <= source.penalty().lower, theta >= source.penalty().upper],
-        [bounds.lower, bounds.upper],
+        [theta <= source.restraint.lower, theta >= source.restraint.upper],
+        [target.restraint.lower, target.restraint.upper],
         moved,
     )
     return result

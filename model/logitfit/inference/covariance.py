@@ -24,6 +24,13 @@ class Uncertainty:
     estimated: Bools
     matrix: Floats
     inverse_information: Floats
+    in_basis: Floats
+    transform: Floats | None
+
+    def variance(self, combination: Floats) -> float:
+        """Worked out in the fit's basis, since the huge entries of nearly collinear terms would cancel."""
+        own = combination if self.transform is None else combination @ self.transform
+        return max(float(own @ self.in_basis @ own), 0.0)
 
 
 def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
@@ -37,16 +44,16 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
         return None
     bread = np.zeros_like(curvature.information)
     bread[block] = cho_solve((factor, False), np.eye(len(factor)), check_finite=False)
-    kind = _kind(setup, estimate)
-    matrix = (
+    kind = kind_of(setup, estimate)
+    matrix = in_basis = (
         bread / setup.total_weight if kind == "model" else bread @ _meat(setup, estimate, curvature) @ bread
     )
     if (transform := curvature.basis.transform) is not None:
         matrix, bread = transform @ matrix @ transform.T, transform @ bread @ transform.T
-    return Uncertainty(kind, estimated, matrix, bread)
+    return Uncertainty(kind, estimated, matrix, bread, in_basis, transform)
 
 
-def _kind(setup: Setup, estimate: Estimate) -> Kind:
+def kind_of(setup: Setup, estimate: Estimate) -> Kind:
     if setup.options.covariance == "cluster":
         return "cluster"
     unmodelled = estimate.estimator == "ols" or not weights_are_counts(setup)
@@ -77,11 +84,11 @@ def in_callers_units(setup: Setup, found: Uncertainty) -> Covariance | None:
     centre, factor, matrix = setup.design.centre, setup.design.factor, found.matrix
     at_zero, at_means = -centre * factor, (np.append(0, setup.schema.term_means) - centre) * factor
     at_zero[0] = at_means[0] = 1
-    errors = np.sqrt(np.append(at_zero @ matrix @ at_zero, matrix.diagonal()[1:]).clip(min=0)) * factor
+    errors = np.sqrt(np.append(found.variance(at_zero), matrix.diagonal()[1:]).clip(min=0)) * factor
     with np.errstate(over="ignore", invalid="ignore"):
         centred = matrix * factor * factor[:, None]
         centred[:, 0] = matrix @ at_means * factor
-        centred[0, 0] = at_means @ matrix @ at_means
+        centred[0, 0] = found.variance(at_means)
     if not np.isfinite(centred).all():
         return None
     return Covariance(
