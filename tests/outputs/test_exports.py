@@ -48,6 +48,16 @@ def run_equation(engine, request):
     return run
 
 
+@pytest.fixture(scope="module")
+def marked(api):
+    """Trained on a file that has its own marks for a gap."""
+    random = np.random.default_rng(0)
+    cells = [[-999, 30, 50], [1, 2, 3], ["a", "b", "?"], ["2024-01-01", "2024-06-01", "9999-12-31"], [0, 1]]
+    lines = [",".join(str(random.choice(values)) for values in cells) for _ in range(200)]
+    dataset = api.upload("\n".join(["age,size,plan,until,y", *lines]), missing_values="-999,?,9999-12-31")
+    return api.train(dataset=dataset["id"], target="y", features=["age", "size", "plan", "until"])
+
+
 def predicted(api, model, rows):
     """Row by row, with NaN where the service refuses."""
     replies = [api.post("/predict", json={"model": model["ref"], "data": [row]}) for row in rows]
@@ -115,11 +125,33 @@ def test_columns_of_text_are_read_as_predict_reads_them(api, awkward, run_export
         {"joined": "2021-03-04T12:30:00+02:00"},
     ]
     unreadable = [{AMOUNT: "12 kg"}, {AMOUNT: "inf"}, {"select": ""}, {"floor": "02"}, {"joined": "now"}]
+    unreadable.append({AMOUNT: "1_0"})
     good = {name: None if value is None else str(value) for name, value in GOOD.items()}
     rows = [good | change for change in readable + unreadable]
     want = predicted(api, awkward, rows)
     assert np.isnan(want).tolist() == [False] * len(readable) + [True] * len(unreadable)
     assert_same(run_export(awkward, rows, dict.fromkeys(TYPES, "text")), want)
+
+
+@in_databases
+def test_a_time_that_sql_cannot_read_as_predict_does_gets_no_score(awkward, run_export):
+    times = ["10:00:00 +09:00", "10:00:00 PM", "10:00:00 EST"]
+    rows = [GOOD | {"joined": f"2021-03-04 {time}"} for time in times]
+    got = run_export(awkward, rows, TYPES | {"joined": "text"})
+    in_utc = run_export(awkward, [GOOD | {"joined": "2021-03-04 01:00:00"}], TYPES | {"joined": "text"})
+    assert np.isnan(got[1:]).all() and (np.isnan(got[0]) or got[0] == in_utc[0])
+
+
+@everywhere
+def test_the_training_files_marks_for_a_gap_are_gaps_at_scoring(api, marked, run_export):
+    good = {"age": 40, "size": 2, "plan": "a", "until": "2024-01-31"}
+    marks = [{"age": -999}, {"plan": "?"}, {"plan": "-999"}, {"until": "9999-12-31"}, {"size": -999}]
+    rows = [good | mark for mark in marks]
+    want = predicted(api, marked, [good | dict.fromkeys(mark) for mark in marks])
+    assert np.isnan(want).tolist() == [False] * 4 + [True]
+    assert_same(predicted(api, marked, rows), want)
+    types = {"age": "number", "size": "number", "plan": "text", "until": "date"}
+    assert_same(run_export(marked, rows, types), want)
 
 
 @in_databases

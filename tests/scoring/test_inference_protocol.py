@@ -120,3 +120,10 @@ def test_a_gap_needs_a_rule(api, toy_model):
 def test_a_bad_request_is_a_400_in_the_protocols_form(api, toy_model, inputs, words):
     reply = ok(infer(api, *inputs), 400)
     assert list(reply) == ["error"] and words in reply["error"]
+
+
+def test_one_tensor_of_text_may_hold_numbers_too(api, loan_model):
+    row = {"income": 50.5, "age": None, "plan": "pro", "zip": "01234", "shift": 0}
+    tensor = {"name": "X", "shape": [1, 5], "datatype": "BYTES", "data": list(row.values())}
+    reply = api.post(f"/v2/models/{loan_model}/infer", json={"inputs": [tensor]}).json()
+    assert reply["outputs"][1]["data"][1:] == api.predict(loan_model, data=[row])["probabilities"]

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import logit
 
-from tests.support.service import Service, ok, refused
+from logitd.settings import Settings
+from logitd.storage import FolderStorage
+from tests.support.service import Service, ok, refused, wait_until
 
 CSV, PARQUET = "text/csv", "application/vnd.apache.parquet"
 STREAM, FILE = "application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"
@@ -304,3 +307,29 @@ def test_swagger_shows_the_request_and_the_reply(api):
     assert request["application/json"]["schema"]["$ref"].endswith("/PredictRequest")
     assert reply["application/json"]["schema"]["$ref"].endswith("/Prediction")
     assert set(WRITERS) <= set(request) & set(reply)
+
+
+def test_a_mark_for_a_gap_that_training_was_told_holds_in_every_format(api):
+    content = "x,y\n" + "-999,1\n" * 3 + "-999,0\n1,0\n1,1\n2,0\n2,1\n"
+    model = api.train(dataset=api.upload(content, missing_values="-999")["id"], target="y")["ref"]
+    dataset = api.upload("x\n-999\n1.5")["id"]
+    for rows in ({"X": [[-999], [1.5]]}, {"data": [{"x": -999}, {"x": 1.5}]}, {"dataset": dataset}):
+        assert api.predict(model, **rows)["probabilities"] == pytest.approx([0.75, 0.5])
+    reply = send_file(api, encode(pa.table({"x": [-999, 1.5]}), STREAM), STREAM, STREAM, model=model)
+    assert pa.ipc.open_stream(reply.content).read_all()["probability"].to_pylist() == pytest.approx(
+        [0.75, 0.5]
+    )
+
+
+def test_the_sweep_of_dead_requests_files_spares_a_slow_upload(service, api, toy_model):
+    storage = FolderStorage(Settings(data_dir=service.data_dir), service.data_dir)
+
+    def slowly():
+        yield b"a,b\n" + b"1,0\n" * 300_000
+        for body in wait_until(lambda: list(storage.scratch_folder.glob("*/body"))):
+            os.utime(body.parent, (0, 0))
+        storage.sweep_scratch()
+        yield b"0,0\n"
+
+    scores = table_of(send_file(api, slowly(), CSV, STREAM, model=toy_model))["probability"]
+    assert scores.to_numpy() == pytest.approx(np.array([0.75] * 300_000 + [0.25]), abs=1e-6)

@@ -71,6 +71,13 @@ FILES = {
     "labels in any case": CLEAN.replace("yes\n", "YES\n", 3).replace("no\n", "No\n", 4),
     "pandas row numbers": "\n".join(f"{row - 1 if row else ''},{line}" for row, line in enumerate(LINES)),
     "R row names": "\n".join(f'"{row}",{line}' if row else line for row, line in enumerate(LINES)),
+    "R row names of a subset": "\n".join(
+        f'"{row * 3}",{line}' if row else line for row, line in enumerate(LINES)
+    ),
+    "dates as digits": dated("%Y%m%d"),
+    "SAS dates": dated("%d%b%Y"),
+    "SAS times": dated("%d%b%Y:00:00:00"),
+    "Japanese dates": dated("%Y年%m月%d日"),
     "day first": dated("%d/%m/%Y"),
     "month first": dated("%m/%d/%y"),
     "dotted dates": dated("%d.%m.%Y 00:00"),
@@ -138,11 +145,15 @@ def test_a_short_windows_file_keeps_its_letters(stored, level):
             "name,2020,2021\nbob,NA,NA\nann,1,2\n",
             {"name": ["bob", "ann"], "2020": [None, 1], "2021": [None, 2]},
         ),
+        ("# By us, today\n# v2\nx,y\n0.5,1\n", {"x": [0.5], "y": [1]}),
+        ("# of kids,y\n2,1\n", {"# of kids": [2], "y": [1]}),
         ("0,1,y\n5,6,1\n", {"0": [5], "1": [6], "y": [1]}),
         ('"a\nb",c\n1,"two\nlines"\n', {"a\nb": [1], "c": ["two\nlines"]}),
         ("a,b\nNA,NA\n1.5,2.5\n", {"a": [None, 1.5], "b": [None, 2.5]}),
         ("a,b,c\nx,,\ny,,\nz,u,v\n", {"a": ["x", "y", "z"], "b": ["", "", "u"], "c": ["", "", "v"]}),
         ("id,n\n9007199254740993,7\n", {"id": [9007199254740993], "n": [7]}),
+        ("id,n\n9007199254740993,7\nNA,8\n", {"id": [9007199254740993, None], "n": [7, 8]}),
+        ("id,n\n9907199254740993001,7\n", {"id": ["9907199254740993001"], "n": [7]}),
     ],
 )
 def test_a_layout_is_told_from_few_rows(stored, content, columns):
@@ -196,3 +207,12 @@ def test_stored_columns_are_fitted_without_a_copy(stored):
     plan, age, income, _ = prepared(rows, target="left").inputs
     for name, vector in [("plan", plan.codes), ("age", age.values), ("income", income.values)]:
         assert vector.ctypes.data == rows[name].chunk(0).buffers()[1].address
+
+
+def test_a_workbook_keeps_the_level_none(stored):
+    rows = stored(as_workbook(data=[["cover", "floors", "x"], ["None", "None", "NA"], ["None", 2, 0.5]]))
+    assert kept_columns(rows, rows.column_names).to_pydict() == {
+        "cover": ["None", "None"],
+        "floors": ["None", "2"],
+        "x": [None, 0.5],
+    }

@@ -233,3 +233,27 @@ def test_a_matrix_gives_its_columns_roles_by_name(kind):
 )
 def test_a_matrix_is_refused_with_its_cause(changes, words):
     assert words in refusal(prepare, Examples(**{"rows": Matrix(np.eye(2)), "y": [0, 1]} | changes), Spec())
+
+
+@pytest.mark.parametrize("name", ["day", "Week", "age_years", "dose (mg)", "x", "t"])
+def test_a_measure_that_happens_to_count_the_rows_is_a_feature(name):
+    rows = table(**{name: list(range(40)), "X": list(range(1, 41))}, z=[0.5] * 40, y=[0, 1] * 20)
+    assert list(contents(prepared(rows).inputs)) == [name, "z"]
+
+
+def test_phone_numbers_and_dates_as_digits_are_left_out_but_large_amounts_are_not():
+    rows = table(
+        phone=[5551234000 + 7 * row for row in range(40)],
+        CASEID=[100 + 3 * row for row in range(40)],
+        opened=[None, *(20240101.0 + row % 28 for row in range(39))],
+        revenue=[20240101 + 977 * row for row in range(40)],
+        year=list(range(1980, 2020)),
+        y=[0, 1] * 20,
+    )
+    assert list(prepared(rows).ignored) == ["phone", "CASEID", "opened"]
+    assert contents(prepared(rows, features=["opened"]).inputs)["opened"][:2] == [None, 19723]
+
+
+def test_a_day_that_its_month_lacks_is_no_date_in_any_format():
+    for texts, spelling in [(["31/02/2030", "01/03/2030"], "%d/%m/%Y"), (["300231", "300301"], "%y%m%d")]:
+        np.testing.assert_equal(parse_dates(pa.array(texts), spelling).days, [np.nan, 21974])

@@ -6,6 +6,7 @@ from logitfit.data import Matrix
 from logitfit.features.arrays import table_of_json
 from logitfit.features.reading import read_inputs
 from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.features.source import Source
 from logitfit.tables.limits import Limits
 from tests.tables.samples import contents, refusal
 
@@ -95,3 +96,30 @@ def test_no_rows_are_no_error(rows):
         "c": [],
         "d": [],
     }
+
+
+@pytest.mark.parametrize("value", [1.234, "1.234"])
+def test_a_decimal_comma_in_another_row_never_makes_a_number_thousands(value):
+    assert contents(read([AGE], {"age": [value]}).inputs) == {"age": [1.234]}
+    assert "'1.234' in row 1" in refusal(read, [AGE], {"age": [value, "1,5"]})
+
+
+def test_rows_may_each_spell_a_name_their_own_way():
+    rows = [{"Net_Pay": 1}, {"net pay": 2}, {"NET PAY": 3}, {}]
+    assert contents(read([PAY], rows).inputs) == {"net pay": [1, 2, 3, None]}
+
+
+def test_one_feature_never_stands_in_for_another():
+    features = [NumberFeature(name=name, mean=0) for name in "Tt"]
+    assert contents(read(features, [{"T": 1, "t": 2}]).inputs) == {"T": [1], "t": [2]}
+    assert "no column 't'" in refusal(read, features, [{"T": 1}])
+
+
+def test_an_upload_that_holds_only_the_number_like_levels_still_has_them(stored):
+    schema = Schema(features=[category("10%", "20%", "none")])
+    assert contents(read_inputs(schema, stored("c\n20%\n10%")).inputs) == {"c": ["20%", "10%"]}
+
+
+def test_a_batch_reads_only_its_own_part_of_a_dictionary():
+    texts, indices = Source("c", pa.array(["a", "b", "c", "d", None]).dictionary_encode()[3:]).distinct
+    assert (texts.to_pylist(), indices.tolist()) == (["d", ""], [0, 1])

@@ -54,6 +54,7 @@ def csr_file(**changes):
         (",,\n\n", "empty"),
         ("a,b\n", "no rows"),
         ('{"a": 1}\n{"a": }\n', "Line 2 is not valid JSON"),
+        ('{"a": {"0": 1, "1": 2}, "y": {"0": 0, "1": 1}}', 'orient="records"'),
         ('// note\n{"a": 1}\n', "Line 1 is not valid JSON"),
         ('{"a": 1}\n[1]\n', "Row 2 is not an object"),
         (b"\x89PNG\0\0\xff", "not CSV"),
@@ -91,6 +92,7 @@ def test_a_ragged_row_is_refused_at_scoring_too():
         ("x,y\n02/02/2024,0\n02/01/2024,1", "day and month", {"date_format": "%m/%d/%Y"}, [19755, 19754]),
         ('x,y\n"1,234",0\n5,1', "decimal=", {"decimal": "."}, [1234, 5]),
         ("x;y\n1.234;0\n5;1", "decimal=", {"decimal": ","}, [1234, 5]),
+        ('x,tags,y\n1.234,"1,2",0\n5,3,1', "decimal=", {"decimal": "."}, [1.234, 5]),
         ("x,y\n1,0\n?,1\n3,1", "'?' in row 2", {"missing_values": ("?",)}, [1, None, 3]),
         ("x,y\n1,0\n2,1\n3+,1", "categorical", {"types": {"x": "category"}}, ["1", "2", "3+"]),
         ("x,y\n$1,0\n$2,1\n€3,1", "'€3' in row 3", {"missing_values": ("€3",)}, [1, 2, None]),
@@ -98,7 +100,7 @@ def test_a_ragged_row_is_refused_at_scoring_too():
 )
 def test_an_ambiguous_column_is_refused_only_when_used(stored, content, words, way_out, values):
     rows = stored(content)
-    assert prepared(rows, exclude=["x"]).inputs == []
+    assert "x" not in contents(prepared(rows, exclude=["x"]).inputs)
     message = refusal(prepared, rows, features=["x"])
     assert "Column 'x'" in message and words in message
     assert contents(prepared(stored(content, **way_out), features=["x"]).inputs) == {"x": values}

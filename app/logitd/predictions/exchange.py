@@ -3,9 +3,8 @@
 import asyncio
 import io
 import math
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -59,8 +58,10 @@ class Body:
     def is_big(self) -> bool:
         return isinstance(self.content, Path)
 
-    def place(self, served: Served) -> Place:
-        return "helper" if self.is_big else "thread" if served.width > WIDE else "loop"
+    def place(self, served: Served, interval: float | None = None) -> Place:
+        # Intervals work on the covariance, which has a value for each pair of terms.
+        size = len(served.model.beta) ** 2 if interval else served.width
+        return "helper" if self.is_big else "thread" if size > WIDE else "loop"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Body, (self.content, self.limits)
@@ -106,13 +107,14 @@ class Exchange:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._folder: Path | None = None
+        self._cleanup = ExitStack()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._folder:
-            await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+            await asyncio.to_thread(self._cleanup.close)
 
     async def receive(self, scope: Scope, receive: Receive) -> Body:
         limits = self._services.settings.input_limits
@@ -139,7 +141,7 @@ class Exchange:
         return StreamingResponse(_chunks(reply.open("rb")), 200, headers, outcome.media_type)
 
     def _file(self, name: str) -> Path:
-        self._folder = self._folder or Path(tempfile.mkdtemp(dir=self._services.storage.scratch_folder))
+        self._folder = self._folder or self._cleanup.enter_context(self._services.storage.scratch())
         return self._folder / name
 
 

@@ -102,7 +102,7 @@ async def _predict_json(
     dataset = await find_dataset(services, scope, request.dataset)
     served = await find_served(services, request.model)
     task = Predict(served, request.scoring(), media_type, body, dataset=dataset)
-    return await exchange.run(task, "helper" if dataset else body.place(served))
+    return await exchange.run(task, "helper" if dataset else body.place(served, request.interval))
 
 
 async def _predict_file(
@@ -116,7 +116,7 @@ async def _predict_file(
     query = PredictQuery.model_validate(fields)
     served = await find_served(services, query.model)
     body = await exchange.receive(scope, receive)
-    place = "helper" if body.is_big or is_packed(body.read()) else body.place(served)
+    place = "helper" if body.is_big or is_packed(body.read()) else body.place(served, query.interval)
     if place == "loop":
         if not body.read().startswith(_ARROW_STARTS):
             # Arrow is read in place, but text takes milliseconds to parse, however short.

@@ -13,6 +13,7 @@ from logitfit.evaluation.records import Metrics
 from logitfit.features.labels import read_labels
 from logitfit.features.reading import Unknown
 from logitfit.features.roles import matrix_column
+from logitfit.features.schema import Schema
 from logitfit.features.source import Source, Sources, no_such_column
 from logitfit.features.vectors import check_length, read_weights
 from logitfit.features.wording import quoted
@@ -42,10 +43,10 @@ class Evaluation(Record):
 def evaluate(model: Model, scorer: Scorer, examples: Examples, options: EvaluationOptions) -> Evaluation:
     rows, count = examples.rows, row_count(examples.rows)
     labels = _sent(examples.y, "y", count, options.target) or _column(
-        rows, options.target, model.schema.target
+        rows, options.target, model.schema.target, model.schema
     )
     weights = _sent(examples.sample_weight, "sample_weight", count, options.weight)
-    weights = weights or _column(rows, options.weight, model.schema.weight)
+    weights = weights or _column(rows, options.weight, model.schema.weight, model.schema)
     weight = read_weights(weights) if weights else None
     if not count or (weight is not None and not weight.any()):
         raise InputError("There is nothing to evaluate: send at least one row with a weight above 0.")
@@ -85,7 +86,7 @@ def _sent(values: Any, field: str, rows: int, column: str | None) -> Source | No
     return Source.of(values, field)
 
 
-def _column(rows: Rows, asked: str | None, trained: str | None) -> Source | None:
+def _column(rows: Rows, asked: str | None, trained: str | None, schema: Schema) -> Source | None:
     """The column asked for, which must be there, or else the one that training used, if it is."""
     name = trained if asked is None else asked
     if name is None:
@@ -96,7 +97,7 @@ def _column(rows: Rows, asked: str | None, trained: str | None) -> Source | None
             matrix_column(rows, names.index(name), name) if name in names[: rows.values.shape[1]] else None
         )
     else:
-        names, found = rows.column_names, Sources(rows).find(name)
+        names, found = rows.column_names, Sources(rows, model=schema).find(name)
     if found is None and asked is not None:
         raise no_such_column(asked, "named in the request", names)
     return found

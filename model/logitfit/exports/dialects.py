@@ -13,6 +13,7 @@ Reading: TypeAlias = tuple[str, str]
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = "[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
 _ZONE = "(Z|[-+][0-9:]+)"
+_MOMENT = f"^{_DATE}({_TIME}{_ZONE}?)?$"
 
 
 def literal(value: float) -> str:
@@ -112,7 +113,7 @@ class PostgreSQL(Dialect):
             f"CASE WHEN {text} ~ '{_TIME}{_ZONE}' THEN date_part('epoch', CAST({text} AS timestamptz))"
             f" ELSE date_part('epoch', CAST({text} AS timestamp)) END"
         )
-        return f"{text} ~ '^{_DATE}({_TIME}{_ZONE}?)?$'", f"({seconds} / 86400)"
+        return f"{text} ~ '{_MOMENT}'", f"({seconds} / 86400)"
 
 
 class DuckDB(Dialect):
@@ -120,7 +121,9 @@ class DuckDB(Dialect):
 
     def number(self, column: str) -> Reading:
         value = f"TRY_CAST({column} AS double)"
-        return f"isfinite({value})", value
+        # DuckDB reads the text 1_0 as ten.
+        is_plain = f"(typeof({column}) <> 'VARCHAR' OR NOT contains(CAST({column} AS text), '_'))"
+        return f"isfinite({value}) AND {is_plain}", value
 
     def days(self, column: str) -> Reading:
         text = self.text(column)
@@ -128,7 +131,7 @@ class DuckDB(Dialect):
             f"CASE WHEN regexp_matches({text}, '{_TIME}{_ZONE}') THEN epoch(TRY_CAST({text} AS timestamptz))"
             f" ELSE epoch(TRY_CAST({text} AS timestamp)) END"
         )
-        return f"regexp_matches({text}, '^{_DATE}')", f"({moment} / 86400)"
+        return f"regexp_matches({text}, '{_MOMENT}')", f"({moment} / 86400)"
 
 
 DIALECTS: dict[DialectName, Dialect] = {"sqlite": SQLite(), "postgresql": PostgreSQL(), "duckdb": DuckDB()}

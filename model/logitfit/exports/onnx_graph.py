@@ -4,11 +4,13 @@ import itertools
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from logitfit.errors import InputError
 from logitfit.exports.spellings import effect_by_text, plain_number
-from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
+from logitfit.features.dates import parse_dates
+from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
 from logitfit.model import Equation
 
 MAX_INPUTS = 5000
@@ -56,7 +58,7 @@ def to_onnx(model: Equation, title: str) -> bytes:
         for index, feature in enumerate(schema.features)
     )
     # A table may call its columns x0, x1, … too, but it names a target.
-    if unnamed and schema.target is None:
+    if unnamed and schema.target is None and not schema.gap_numbers:
         graph = _Graph(set())
         total = _matrix_sum(graph, model.beta)
     else:
@@ -65,7 +67,7 @@ def to_onnx(model: Equation, title: str) -> bytes:
     shift = graph.constant(model.alpha)
     if schema.offset is not None:
         offset = graph.input(schema.offset, TensorProto.DOUBLE, "The offset.")
-        shift = graph.apply("Add", _finite(graph, offset), shift)
+        shift = graph.apply("Add", _finite(graph, _with_gaps(graph, offset, schema.gap_numbers)), shift)
     _probability(graph, graph.apply("Add", total, shift), model.estimator == "ols")
 
     output = helper.make_tensor_value_info(OUTPUT, TensorProto.DOUBLE, ["rows"])
@@ -94,9 +96,9 @@ def _column_sum(graph: _Graph, model: Equation) -> str:
     total = graph.constant(0.0)
     for feature, span in model.schema.spans():
         if isinstance(feature, CategoryFeature):
-            effect = _category(graph, feature, feature.effect(model.beta[span]))
+            effect = _category(graph, model.schema, feature, feature.effect(model.beta[span]))
         else:
-            effect = _number(graph, feature, feature.effect(model.beta[span]))
+            effect = _number(graph, model.schema, feature, feature.effect(model.beta[span]))
         total = graph.apply("Add", total, effect)
     return total
 
@@ -106,17 +108,29 @@ def _finite(graph: _Graph, values: str) -> str:
     return graph.apply("Add", values, graph.apply("Sub", values, values))
 
 
-def _number(graph: _Graph, feature: NumberFeature, effect: NumberEffect) -> str:
+def _with_gaps(graph: _Graph, values: str, marks: list[float]) -> str:
+    for mark in marks:
+        is_gap = graph.apply("Equal", values, graph.constant(mark))
+        values = graph.apply("Where", is_gap, graph.constant(np.nan), values)
+    return values
+
+
+def _number(graph: _Graph, schema: Schema, feature: NumberFeature, effect: NumberEffect) -> str:
     values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type])
+    marks = schema.gap_numbers
+    if feature.type == "date":
+        days = parse_dates(pa.array(schema.missing_values, pa.string()), feature.date_format).days
+        marks = days[~np.isnan(days)].tolist()
+    values = _with_gaps(graph, values, marks)
     product = graph.apply("Mul", _finite(graph, values), graph.constant(effect.slope))
     if effect.gap is None:
         return product
     return graph.apply("Where", graph.apply("IsNaN", values), graph.constant(effect.gap), product)
 
 
-def _category(graph: _Graph, feature: CategoryFeature, effect: CategoryEffect) -> str:
-    by_text = effect_by_text(feature, effect)
-    for level in feature.levels:
+def _category(graph: _Graph, schema: Schema, feature: CategoryFeature, effect: CategoryEffect) -> str:
+    by_text = effect_by_text(feature, effect, schema)
+    for level in list(by_text):
         if (number := plain_number(level)) is not None:
             by_text.setdefault(repr(number), by_text[level])
     # LabelEncoder's own values are float32, so it gives a place in a table of doubles.

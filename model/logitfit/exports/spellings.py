@@ -3,12 +3,16 @@
 import unicodedata
 
 from logitfit.features.levels import ANSWERS, GAP_TEXTS, level_text
-from logitfit.features.schema import CategoryEffect, CategoryFeature
+from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
 
 _ANY_CASE = ANSWERS | {"true", "false"}
 
 
-def effect_by_text(feature: CategoryFeature, effect: CategoryEffect) -> dict[str, float]:
+def gap_texts(schema: Schema) -> list[str]:
+    return sorted(GAP_TEXTS.union(schema.missing_values))
+
+
+def effect_by_text(feature: CategoryFeature, effect: CategoryEffect, schema: Schema) -> dict[str, float]:
     """A level's own text wins over another level's spelling and over the words for a gap."""
     by_level = dict(zip(feature.levels, effect.levels.tolist(), strict=True))
     by_text = dict(by_level)
@@ -16,7 +20,7 @@ def effect_by_text(feature: CategoryFeature, effect: CategoryEffect) -> dict[str
         for text in _spellings(level):
             by_text.setdefault(text, value)
     if effect.gap is not None:
-        for text in sorted(GAP_TEXTS):
+        for text in gap_texts(schema):
             by_text.setdefault(text, effect.gap)
     return by_text
 

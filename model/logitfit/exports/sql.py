@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from logitfit.errors import InputError
 from logitfit.exports.dialects import DIALECTS, Dialect, DialectName, literal
-from logitfit.exports.spellings import effect_by_text, plain_number
-from logitfit.features.levels import GAP_TEXTS
+from logitfit.exports.spellings import effect_by_text, gap_texts, plain_number
 from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
 from logitfit.features.wording import quoted
 from logitfit.model import Equation
@@ -21,16 +20,16 @@ def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
     dialect, schema = DIALECTS[dialect_name], model.schema
     _check(schema, dialect)
     parts = [
-        _category(dialect, feature, feature.effect(model.beta[span]))
+        _category(dialect, schema, feature, feature.effect(model.beta[span]))
         if isinstance(feature, CategoryFeature)
-        else _number(dialect, feature, feature.effect(model.beta[span]))
+        else _number(dialect, schema, feature, feature.effect(model.beta[span]))
         for feature, span in schema.spans()
     ]
     # Added in the order that scoring adds them, so that both round alike.
     shift = literal(model.alpha)
     if schema.offset is not None:
         offset = NumberFeature(name=schema.offset, mean=0)
-        shift = f"({_number(dialect, offset, offset.effect([1.0]))} + {shift})"
+        shift = f"({_number(dialect, schema, offset, offset.effect([1.0]))} + {shift})"
     margin = _sum([*parts, shift])
     if model.estimator == "ols":
         return f"abs({dialect.clip(margin, 0, 1)})\n"
@@ -44,6 +43,8 @@ def _check(schema: Schema, dialect: Dialect) -> None:
             f"{len(schema.features):,}. Export it as JSON."
         )
     names = [feature.name for feature in schema.features] + ([schema.offset] if schema.offset else [])
+    if any("\0" in mark for mark in schema.missing_values):
+        raise InputError("One of the model's missing_values holds a NUL character, which SQL text cannot.")
     seen: dict[bytes, str] = {}
     for name in names:
         if not name or "\0" in name:
@@ -63,23 +64,30 @@ def _sum(parts: list[str]) -> str:
     return "(\n    " + "\n  + ".join(parts) + "\n)"
 
 
-def _number(dialect: Dialect, feature: NumberFeature, effect: NumberEffect) -> str:
+def _number(dialect: Dialect, schema: Schema, feature: NumberFeature, effect: NumberEffect) -> str:
     column = dialect.name(feature.name)
     readable, value = dialect.days(column) if feature.type == "date" else dialect.number(column)
-    gap = ""
-    if effect.gap is not None:
-        words = ", ".join(map(dialect.string, sorted(GAP_TEXTS)))
-        gap = f" WHEN {dialect.text(column)} IN ({words}) THEN {literal(effect.gap)}"
-    return f"CASE WHEN {readable} THEN {dialect.product(effect.slope, value)}{gap} END"
+    product, gap = dialect.product(effect.slope, value), "NULL" if effect.gap is None else literal(effect.gap)
+    if schema.gap_numbers and feature.type == "number":
+        marks = ", ".join(map(literal, schema.gap_numbers))
+        product = f"CASE WHEN {value} IN ({marks}) THEN {gap} ELSE {product} END"
+    cases = [f"WHEN {readable} THEN {product}"]
+    if effect.gap is not None or schema.missing_values:
+        words = ", ".join(map(dialect.string, gap_texts(schema)))
+        # A date such as 9999-12-31 may itself be the mark for a gap.
+        cases.insert(
+            0 if feature.type == "date" else 1, f"WHEN {dialect.text(column)} IN ({words}) THEN {gap}"
+        )
+    return f"CASE {' '.join(cases)} END"
 
 
-def _category(dialect: Dialect, feature: CategoryFeature, effect: CategoryEffect) -> str:
+def _category(dialect: Dialect, schema: Schema, feature: CategoryFeature, effect: CategoryEffect) -> str:
     column = dialect.name(feature.name)
-    text, by_text = dialect.text(column), effect_by_text(feature, effect)
+    text, by_text = dialect.text(column), effect_by_text(feature, effect, schema)
     if any("\0" in level for level in feature.levels):
         raise InputError(f"A level of {quoted(feature.name)} holds a NUL character, which SQL text cannot.")
     by_number = {
-        number: by_text[level] for level in feature.levels if (number := plain_number(level)) is not None
+        number: result for key, result in by_text.items() if (number := plain_number(key)) is not None
     }
     if dialect.stores_booleans_as_numbers and set(feature.levels) <= {"false", "true"}:
         by_number = {float(level == "true"): by_text[level] for level in feature.levels}

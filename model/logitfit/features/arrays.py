@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from logitfit.data import Floats
 from logitfit.errors import InputError
+from logitfit.features.levels import loose_name
 from logitfit.features.wording import counted, quoted
 from logitfit.tables.limits import Limits
 from logitfit.threads import map_large
@@ -101,7 +102,8 @@ def table_of_json(data: Any, limits: Limits) -> pa.Table:
         return table_of_records(data, limits)
     if type(data) is not dict or not {list}.issuperset(map(type, data.values())):
         raise InputError(
-            'data must be a list of rows, as in [{"age": 41}], or an object of columns, as in {"age": [41]}.'
+            'data must be a list of rows, as in [{"age": 41}], or an object of columns, as in {"age": [41]}. '
+            'From pandas, use orient="records".'
         )
     first = next(iter(data), "")
     rows = len(data.get(first, []))
@@ -129,5 +131,15 @@ def table_of_records(
     limits.check_unpacked(8 * len(records) * len(names), sum(map(len, records)))
     if records and not names:
         return pa.table({"": pa.nulls(len(records))})
-    columns = [_from_python([record.get(name) for record in records]) for name in names]
-    return pa.Table.from_arrays(columns, names=list(names))
+    columns, first_spelling = dict[str, list[Any]](), dict[str, str]()
+    for name in names:
+        values = [record.get(name) for record in records]
+        # Age in some rows and age in the others is one column, as it is when each row comes alone.
+        twin = first_spelling.setdefault(loose_name(name), name)
+        if twin == name or name in known or any(name in record and twin in record for record in records):
+            columns[name] = values
+        else:
+            columns[twin] = [
+                old if new is None else new for old, new in zip(columns[twin], values, strict=True)
+            ]
+    return pa.Table.from_arrays(list(map(_from_python, columns.values())), names=list(columns))

@@ -68,6 +68,8 @@ class TrainingSet:
     """The sort key of `validation.order_by`."""
     cluster: Ints | None = None
     """Codes from 0 of `hyperparameters.cluster`."""
+    missing_values: list[str] = field(default_factory=list)
+    """The file's own marks for a gap."""
     ignored: dict[str, str] = field(default_factory=dict)
     """Columns left out by default, each with its reason."""
     dropped: dict[str, int] = field(default_factory=dict)

@@ -21,6 +21,12 @@ _DATE = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<seconds>[0-6]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
+# 20240131, 31JAN2024 as SAS and Stata write it, and 2024年1月31日, each with how to respell it.
+_RUN_TOGETHER = {
+    r"^((?:19|20|99)\d\d)(\d\d)(\d\d)(?:\.0)?$": r"\1-\2-\3",
+    r"^(\d\d?)([a-z]{3})(\d+):?": r"\1 \2 \3 ",
+    r"^(\d{4})年(\d\d?)月(\d\d?)日": r"\1-\2-\3",
+}
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
@@ -70,6 +76,9 @@ def _parse_iso(texts: pa.Array) -> Floats | None:
 
 
 def _parse_usual(texts: pa.Array, date_format: str | None) -> Dates:
+    if matches(texts, "|".join(_RUN_TOGETHER)).any():
+        for pattern, spelling in _RUN_TOGETHER.items():
+            texts = pc.utf8_rtrim_whitespace(pc.replace_substring_regex(texts, pattern, spelling))
     found = pc.extract_regex(texts, _DATE)
     parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
     first, second, third = (_number(parts[name]) for name in ("first", "second", "third"))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats
 from logitfit.errors import InputError
@@ -22,8 +23,13 @@ COUNTER = "it counts the rows"
 UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
 
 _LIKE_ID = re.compile(
-    r"(?i:(^|[\W_])(id|key|no|nr|number)\W*$|^id[\W_]|^(index|idx|row|row.?(id|num|number|names?))$"
-    r"|(user|customer|client|account|member|patient|order|loan|record)id$)|[a-z](I[dD]|Key|No|Number)$"
+    r"(?i:(^|[\W_])(id|key|no|nr|number|ssn|(tele)?phone)\W*$|^id[\W_]|^(index|idx|row|row.?(id|num|number|names?))$"
+    r"|(user|cust|customer|client|account|member|patient|order|loan|record|case|person|subj|subject"
+    r"|student|employee|passenger|policy|transaction)id$)|[a-z](I[dD]|Key|No|Number)$"
+)
+# In a table with a row for each day or dose, these count the rows and are still features.
+_LIKE_MEASURE = re.compile(
+    r"x\d*|t|(?i:(.*[\W_])?(age|dose|time|trial|period|(minute|hour|day|week|month|quarter|year)s?)([\W_].*)?)"
 )
 # Spares plain words the cost of the full parsers.
 _LIKE_NUMBER = re.compile(r"^[\W\d]*\d(?:[eE][+-]?\d+)?\W*$")
@@ -39,7 +45,11 @@ def typed(source: Source, stated: ColumnType | None = None) -> Source:
     kind: ColumnType = "other"
     try:
         kind = stated or _type_of(source)
-        source = _as_number(source) if kind == "number" else _as_date(source) if kind == "date" else source
+        if kind == "number":
+            numbers = _as_number(source)
+            kind, source = ("date", source) if not stated and _spell_days(numbers) else (kind, numbers)
+        if kind == "date":
+            source = _as_date(source)
     except InputError as error:
         problem = str(error)
         if kind == "number":
@@ -128,8 +138,19 @@ def _as_number(source: Source) -> Source:
     if whole and not exact:
         # A float would lose the last digits, which matter to a level or an echoed key.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return Source(source.name, values if is_numeric(values.type) else values.cast(pa.int64()), facts)
+            values = pc.if_else(np.isnan(numbers), None, values) if has_gaps else values
+            values = values if is_numeric(values.type) else values.cast(pa.int64())
+        return Source(source.name, values, facts)
     return Source(source.name, pa.array(numbers), facts)
+
+
+def _spell_days(source: Source) -> bool:
+    """Whether the numbers are dates such as 20240131, as few other numbers of that size happen to be."""
+    sample = source.numbers()[:: len(source.values) // _SAMPLE + 1]
+    if sample[0] < 19e6 or not ((sample > 19e6) & (sample < 21e6)).any():
+        return False
+    days = parse_dates(pa.array(sample[~np.isnan(sample)]).cast(pa.string())).days
+    return bool(np.mean(~np.isnan(days)) >= _NEARLY_ALL)
 
 
 def _whole(numbers: Floats) -> bool:
@@ -149,7 +170,7 @@ def _identifier(name: str, numbers: Floats) -> str | None:
         and (first := numbers.item(0)) in (0, 1)
         and numbers.item(-1) == first + rows - 1
     ):
-        return COUNTER if (np.diff(numbers) == 1).all() else None
+        return COUNTER if (np.diff(numbers) == 1).all() and not _LIKE_MEASURE.fullmatch(name) else None
     return None
 
 

@@ -25,7 +25,13 @@ def learn_schema(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Sc
         cells = len(training) * len(training.inputs)
         features = map_large(lambda column: _feature(column, shares), training.inputs, cells)
         _choose_references(features, spec, in_fold)
-    return Schema(features=features, target=spec.target, weight=spec.weight, offset=spec.offset)
+    return Schema(
+        features=features,
+        target=spec.target,
+        weight=spec.weight,
+        offset=spec.offset,
+        missing_values=training.missing_values,
+    )
 
 
 def _matrix_means(values: Floats | csr_array, shares: Floats | None) -> Floats:

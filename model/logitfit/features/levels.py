@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 
 GAP_TEXTS = frozenset(
     ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "NaT", r"\N"]
@@ -21,6 +22,11 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
+def loose_name(name: str) -> str:
+    """Equal for names that differ only in letter case, or in spaces for underscores."""
+    return "_".join(clean_text(name).casefold().split())
+
+
 def level_text(value: object) -> str:
     text = clean_text(str(value))
     number = _NUMBER.fullmatch(text)
@@ -36,6 +42,10 @@ def level_text(value: object) -> str:
 
 def is_number(level: str) -> bool:
     return _NUMBER.fullmatch(level) is not None
+
+
+def numbers_among(levels: Iterable[str]) -> list[float]:
+    return [number for level in levels if is_number(level) and math.isfinite(number := float(level))]
 
 
 def sort_levels(levels: set[str]) -> list[str]:

@@ -89,6 +89,7 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         group=_codes(vectors.get("validation.group")),
         order=vectors.get("validation.order_by"),
         cluster=_codes(vectors.get("cluster")),
+        missing_values=roles.missing_values,
         ignored=roles.ignored,
         dropped=selection.dropped,
         warnings=notes + _ignored_notes(roles.ignored),

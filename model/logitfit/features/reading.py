@@ -1,6 +1,7 @@
 """Reads rows to score by a model's schema. Nothing is guessed from the rows themselves."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -52,8 +53,11 @@ class Reader:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        self._numbered: dict[str, dict[str, int]] = {}
         self._names = [feature.name for feature in schema.features]
-        self._all_numbers = all(isinstance(feature, NumberFeature) for feature in schema.features)
+        self._takes_matrix = not schema.gap_numbers and all(
+            isinstance(feature, NumberFeature) for feature in schema.features
+        )
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
@@ -66,13 +70,22 @@ class Reader:
             if isinstance(feature, CategoryFeature)
         }
 
+    def _codes_by_number(self, feature: CategoryFeature) -> dict[str, int]:
+        if feature.name not in self._numbered:
+            numbers = _respelt(feature.levels, Source(feature.name, pa.nulls(0)))
+            counts = Counter(numbers)
+            self._numbered[feature.name] = {
+                number: code for code, number in enumerate(numbers) if counts[number] == 1
+            }
+        return self._numbered[feature.name]
+
     def read(self, rows: Rows, unknown: Unknown = "error", first_row: int = 0) -> Reading:
         if isinstance(rows, Matrix):
             return self._read_matrix(rows, unknown, first_row)
         if not rows.num_columns and not rows.num_rows:
             names = dict.fromkeys([*self._names, *filter(None, [self._schema.offset])], pa.array([], "str"))
             rows = pa.table(names)
-        sources, columns = Sources(rows, first_row), list[Column]()
+        sources, columns = Sources(rows, first_row, self._schema), list[Column]()
         reading = Reading(columns, rows.num_rows)
         for feature in self._schema.features:
             if feature.type == "number" and (values := sources.finite_floats(feature.name)) is not None:
@@ -106,7 +119,7 @@ class Reader:
                     f"{listed(self._names)}."
                 )
             matrix = Matrix(matrix.values, self._names)
-        if not self._all_numbers:
+        if not self._takes_matrix:
             return self.read(matrix_table(matrix), unknown, first_row)
         if offset is None and (matrix.names is self._names or matrix.names == self._names):
             return Reading(matrix, rows)
@@ -127,6 +140,9 @@ class Reader:
         table = np.array([*(code_of.get(level, average) for level in found.levels), gap], dtype=np.int32)
         if len(new := np.flatnonzero(table == average)):
             respelt = _respelt([found.levels[index] for index in new], source)
+            if source.facts.type == "number":
+                # An upload with only 10% and 20%, of a model's none, 10% and 20%, holds them as numbers.
+                code_of = self._codes_by_number(feature)
             table[new] = [code_of.get(level, average) for level in respelt]
         codes = table.take(found.codes)
         if codes.max(initial=0) >= gap:

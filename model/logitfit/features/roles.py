@@ -9,6 +9,7 @@ from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
 from logitfit.features.columns import CategoryColumn, Column, Inputs, NumberColumn
 from logitfit.features.guess import COUNTER, typed
+from logitfit.features.levels import level_text
 from logitfit.features.source import Source, Sources, no_such_column
 from logitfit.features.vectors import check_matrix
 from logitfit.features.wording import listed, quoted
@@ -28,6 +29,7 @@ class Roles:
     with_gaps: list[tuple[Source, Column]] = field(default_factory=list)
     """The features that may have gaps."""
     ignored: dict[str, str] = field(default_factory=dict)
+    missing_values: list[str] = field(default_factory=list)
 
 
 def _role_names(spec: Spec) -> dict[str, str]:
@@ -87,6 +89,8 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
             "or are empty: name the columns to use in features."
         )
     roles.inputs = features
+    marks = {mark for source in sources.values() for mark in source.facts.missing_values}
+    roles.missing_values = sorted(set(map(level_text, marks)))
     return roles
 
 

@@ -1,13 +1,14 @@
 """How features become terms. Training, scoring, evaluation and export all take their layout from here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
 from logitfit.data import Floats, Ints
+from logitfit.features.levels import numbers_among
 from logitfit.record import Record
 
 MISSING = "(missing)"
@@ -113,16 +114,29 @@ class CategoryFeature(Record):
         )
 
 
+class _FirstMatch:
+    """Spares a million stored numbers from each being tried as a category too, when they are loaded."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return {**handler(source), "mode": "left_to_right"}
+
+
 Feature: TypeAlias = NumberFeature | CategoryFeature
 Effect: TypeAlias = NumberEffect | CategoryEffect
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema(Record):
-    features: list[Feature]
+    features: list[Annotated[Feature, _FirstMatch()]]
     target: str | None = None
     weight: str | None = None
     offset: str | None = None
+    missing_values: list[str] = field(default_factory=list)
+    """The training file's own marks for a gap, such as -999, which mean a gap at scoring too."""
+
+    @cached_property
+    def gap_numbers(self) -> list[float]:
+        return numbers_among(self.missing_values)
 
     @cached_property
     def terms(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,8 +16,9 @@ from logitfit.features.arrays import all_finite, array_of, is_numeric, is_text, 
 from logitfit.features.columns import CategoryColumn, NumberColumn
 from logitfit.features.dates import days_of, parse_dates
 from logitfit.features.facts import NO_FACTS, Facts, facts_of
-from logitfit.features.levels import clean_text, is_number, level_text, merge_answers, sort_levels
+from logitfit.features.levels import level_text, loose_name, merge_answers, numbers_among, sort_levels
 from logitfit.features.numbers import decimal_votes, matches, parse_numbers, plain_numbers
+from logitfit.features.schema import Schema
 from logitfit.features.wording import listed, quoted
 
 _FLOATS = (pa.float64(), pa.float32())
@@ -62,6 +63,10 @@ class Source:
             )
         encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
         texts, indices = encoded.dictionary, encoded.indices
+        if len(texts) > len(indices):
+            # A batch cut from a long column still carries the dictionary of all of it.
+            used = indices.dictionary_encode()
+            texts, indices = texts.take(used.dictionary), used.indices
         if is_time(kind):
             texts = pa.array(
                 [text and _MIDNIGHT.sub("", text) for text in pc.cast(texts, "str").to_pylist()], "str"
@@ -100,14 +105,18 @@ class Source:
     def numbers(self) -> Floats:
         """Finite, or NaN for a gap."""
         kind, facts = self.values.type, self.facts
-        if facts.type == "number" and pa.types.is_floating(kind) and facts.problem is None:
+        if (
+            facts.type == "number"
+            and pa.types.is_floating(kind)
+            and not (facts.problem or facts.missing_values)
+        ):
             stored: Floats = self.values.to_numpy()
             return stored
         numbers = self._any_numbers()
         if not all_finite(numbers) and np.isinf(numbers).any():
             raise self.error(np.isinf(numbers), "which is not a finite number: correct it or leave it empty.")
         if facts.missing_values:
-            stand_ins = np.array([float(text) for text in facts.gap_texts if is_number(text)], numbers.dtype)
+            stand_ins = np.array(numbers_among(facts.gap_texts), numbers.dtype)
             return np.where(np.isin(numbers, stand_ins), np.nan, numbers)
         return numbers
 
@@ -127,7 +136,13 @@ class Source:
 
     def parsed_numbers(self, texts: pa.Array) -> tuple[Floats, Bools]:
         point, comma = (0, 0) if self.facts.decimal_stated else decimal_votes(texts)
-        return parse_numbers(texts, self.facts.decimal if point == comma else "." if point > comma else ",")
+        decimal = self.facts.decimal
+        # Other rows may settle a doubt, or raise one, but never turn a row's 1.234 into 1234 or back.
+        if point != comma and decimal in (",", ";"):
+            decimal = "," if comma > point else None
+        elif point != comma:
+            decimal = "." if point > comma else ";"
+        return parse_numbers(texts, decimal)
 
     def _written_numbers(self) -> Floats:
         texts, indices = self.distinct
@@ -150,7 +165,7 @@ class Source:
     def dates(self, date_format: str | None = None) -> NumberColumn:
         """The file's own `date_format` comes before the one given here, which is the model's."""
         date_format = self.facts.date_format or date_format
-        if is_time(self.values.type):
+        if is_time(self.values.type) and not self.facts.missing_values:
             return NumberColumn(self.name, days_of(self.values), "date", date_format)
         texts, indices = self.distinct
         dates, gaps = parse_dates(texts, date_format), self.are_gaps(texts)
@@ -167,15 +182,12 @@ class Source:
         return NumberColumn(self.name, np.where(gaps, np.nan, dates.days).take(indices), "date", dates.format)
 
 
-def _loose(name: str) -> str:
-    return "_".join(clean_text(name).casefold().split())
-
-
 class Sources:
     """A table's columns by name. Where no name matches exactly, case and spacing do not count."""
 
-    def __init__(self, table: pa.Table, first_row: int = 0) -> None:
+    def __init__(self, table: pa.Table, first_row: int = 0, model: Schema | None = None) -> None:
         self._table, self._schema, self._first_row = table, table.schema, first_row
+        self._features, self._marks = (model.features, tuple(model.missing_values)) if model else ([], ())
         self.names: list[str] = self._schema.names
         self._exact = {name: index for index, name in enumerate(self.names)}
         if len(self._exact) < len(self.names):
@@ -184,16 +196,22 @@ class Sources:
     @cached_property
     def _loosely(self) -> dict[str, int | None]:
         found: dict[str, int | None] = {}
-        for index, name in enumerate(map(_loose, self.names)):
-            found[name] = None if name in found else index
+        # Where a model has both T and t, one must not stand in for the other.
+        taken = {feature.name for feature in self._features}
+        for index, name in enumerate(self.names):
+            if name not in taken:
+                loose = loose_name(name)
+                found[loose] = None if loose in found else index
         return found
 
     def at(self, index: int) -> Source:
         values, facts = array_of(self._table.column(index)), facts_of(self._schema.field(index))
+        if self._marks:
+            facts = replace(facts, missing_values=facts.missing_values + self._marks, has_gaps=True)
         return Source(self.names[index], values, facts, self._first_row)
 
     def position(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._loosely.get(_loose(name))
+        return self._exact[name] if name in self._exact else self._loosely.get(loose_name(name))
 
     def index(self, name: str, role: str) -> int:
         index = self.position(name)
@@ -204,7 +222,7 @@ class Sources:
     def finite_floats(self, name: str) -> Floats | None:
         """The fast path, for a column that needs no reading."""
         index = self._exact.get(name)
-        if index is None or (column := self._table.column(index)).type not in _FLOATS:
+        if index is None or self._marks or (column := self._table.column(index)).type not in _FLOATS:
             return None
         values: Floats = column.to_numpy()
         return (

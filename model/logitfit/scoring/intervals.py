@@ -17,9 +17,12 @@ class Intervals:
 
     def __init__(self, equation: Equation, covariance: Covariance) -> None:
         self._equation = equation
-        lower = np.tri(len(equation.beta) + 1, dtype=bool)
-        matrix = np.zeros(lower.shape)
-        matrix[lower] = matrix.T[lower] = covariance.centred
+        size = len(equation.beta) + 1
+        matrix = np.zeros((size, size))
+        # Row by row, so that other threads get a turn while millions of values are converted.
+        for row in range(size):
+            start = row * (row + 1) // 2
+            matrix[row, : row + 1] = matrix[: row + 1, row] = covariance.centred[start : start + row + 1]
         self._covariance = self._by_code(self._by_code(matrix).T)
 
     def bounds(self, inputs: Inputs, margins: Floats, level: float) -> tuple[Floats, Floats]:

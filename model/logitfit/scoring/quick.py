@@ -25,7 +25,9 @@ class QuickScorer:
     def __init__(self, effects: Effects) -> None:
         self._effects, schema = effects, effects.equation.schema
         self._names, self._offset = [feature.name for feature in schema.features], schema.offset
-        self._takes_names = all(feature.type != "date" for feature in schema.features)
+        self._takes_names = not schema.gap_numbers and all(
+            feature.type != "date" for feature in schema.features
+        )
         self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
         # A feature's name, its slope or the effects of its levels, and the effect of a gap.
         self._steps: list[tuple[str, float, dict[str, float] | None, float | None]] = []

@@ -28,7 +28,9 @@ class DelimitedReader(TableReader):
         self._layout = layout = find_layout(content)
         limits.check_shape(0, len(layout.header))
         self._names = column_names(layout.header)
-        self._facts = options.facts(sample_decimal(layout.rows) or (";" if layout.delimiter == ";" else None))
+        decimal = sample_decimal(layout.rows) or (";" if layout.delimiter == ";" else None)
+        # Among commas, a quoted 1,2 may be a list, so it cannot make another column's 1.234 a thousand.
+        self._facts = options.facts(";" if decimal == layout.delimiter == "," else decimal)
         self._body = content[layout.start :]
         self._has_quotes = _holds(self._body, _QUOTE)
         # Arrow opens a quote only at the very start of a field.

@@ -24,7 +24,8 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     for (index, cells), (_, below) in zip(filled, [*filled[1:], (0, [])], strict=True):
         is_note = cells[0].startswith("sep=") or (cells[0].endswith(":") and not cells[-1].endswith(":"))
         # A row of group names, or a title with commas in it, has a fuller row of names under it.
-        has_names_below = len(below) > len(cells) and not any(map(_NUMBER.fullmatch, below))
+        may_be_title = len(below) > len(cells) or (cells[0].startswith("# ") and below)
+        has_names_below = may_be_title and not any(map(_NUMBER.fullmatch, below))
         if 2 * len(cells) > typical and not is_note and not has_names_below:
             is_data = all(map(_NUMBER.fullmatch, cells)) and any(rows[index - 1])
             return filled[0][0] if is_data else index

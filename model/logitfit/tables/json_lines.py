@@ -49,7 +49,7 @@ class JsonReader(TableReader):
                 return None
         with suppress(orjson.JSONDecodeError):
             document = orjson.loads(memoryview(self.content).cast("B"))
-            is_row = isinstance(document, dict) and not all(type(part) is list for part in document.values())
+            is_row = isinstance(document, dict) and not {list, dict}.issuperset(map(type, document.values()))
             return [document] if is_row else document
         return None
 

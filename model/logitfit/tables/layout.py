@@ -65,7 +65,8 @@ def _layout(lines: list[str], delimiter: str) -> Layout:
     index = header_row(rows)
     body = [row for row in rows[index + 1 :] if row]
     start = sum(len(line.encode()) for line in lines[: ends[index]])
-    return Layout(delimiter, _completed(rows[index], body), body, start, ends[index])
+    is_quoted = all(line.startswith('"') for line in lines[ends[index] :][:2])
+    return Layout(delimiter, _completed(rows[index], body, is_quoted), body, start, ends[index])
 
 
 def is_filler(line: str, delimiter: str) -> bool:
@@ -73,7 +74,7 @@ def is_filler(line: str, delimiter: str) -> bool:
     return re.fullmatch(rf"[\s{delimiter}\x1a]*|```\w*", line) is not None
 
 
-def _completed(header: list[str], body: list[list[str]]) -> list[str]:
+def _completed(header: list[str], body: list[list[str]], is_quoted: bool) -> list[str]:
     """Fits the header to rows that all differ from it in the same harmless way."""
     widths = set(map(len, body))
     if len(widths) != 1:
@@ -82,7 +83,10 @@ def _completed(header: list[str], body: list[list[str]]) -> list[str]:
     if width > len(header):
         if not any(cell.strip() for row in body for cell in row[len(header) :]):
             return header + [""] * (width - len(header))
-        # R's write.table leaves out the name of its row numbers.
-        if width == len(header) + 1 and all(row[0] == str(number) for number, row in enumerate(body, 1)):
+        # R's write.table gives its row names no heading. By default it quotes them.
+        firsts = [row[0] for row in body]
+        counts = firsts == [str(number + 1) for number in range(len(body))]
+        are_names = is_quoted and len(set(firsts)) == len(body) > 1 and all(map(str.isdigit, firsts))
+        if width == len(header) + 1 and (counts or are_names):
             return ["", *header]
     return header if any(header[width:]) else header[:width]

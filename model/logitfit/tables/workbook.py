@@ -23,7 +23,8 @@ class WorkbookReader(TableReader):
     def whole(self) -> pa.Table:
         self._check_extent()
         book = fastexcel.read_excel(self.content.to_pybytes())
-        sheet, rows = self._choose_sheet(book)
+        sheet, texts = self._choose_sheet(book)
+        rows = list(zip(*(column[:SAMPLE_ROWS].fill_null("").to_pylist() for column in texts), strict=True))
         index = header_row(rows)
         names = column_names(rows[index])
         columns = (
@@ -31,11 +32,19 @@ class WorkbookReader(TableReader):
             .to_arrow()
             .columns
         )
+        columns = [
+            self._with_words(column, text[index + 1 :]) for column, text in zip(columns, texts, strict=True)
+        ]
         if any(is_text(column.type) and matches(column, _ROUNDED).any() for column in columns):
             floats = book.load_sheet(sheet, header_row=None, skip_rows=index + 1, dtypes="float").to_arrow()
             columns = list(map(_with_exact_numbers, columns, floats.columns))
         table = pa.Table.from_arrays(list(map(_whole_as_integers, columns)), names=names)
         return labelled(without_empty_rows(table), self.options.facts())
+
+    def _with_words(self, column: pa.Array, texts: pa.Array) -> pa.Array:
+        """In a column with no other text, fastexcel takes None and other words of its own for gaps."""
+        lost = texts.filter(column.is_null()).drop_null().unique().to_pylist()
+        return column if self.options.facts().gap_texts.issuperset(lost) else texts
 
     def _check_extent(self) -> None:
         """A sheet is unpacked as a full grid, so one far cell can cost gigabytes."""
@@ -48,17 +57,19 @@ class WorkbookReader(TableReader):
                         columns = max(columns, 0, *map(_column_number, set(_COLUMN.findall(block))))
                 self.limits.check_unpacked(rows * columns * _BYTES_A_CELL, self.content.size)
 
-    def _choose_sheet(self, book: fastexcel.ExcelReader) -> tuple[str, list[list[str]]]:
-        """The one named, or else the first with more than one column. Also its first rows."""
+    def _choose_sheet(self, book: fastexcel.ExcelReader) -> tuple[str, list[pa.Array]]:
+        """The one named, or else the first with more than one column. Also its cells, as text."""
         wanted, found = self.options.sheet, []
         if wanted is not None and wanted not in book.sheet_names:
             raise InputError(f"The workbook has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}.")
         for name in book.sheet_names if wanted is None else [wanted]:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             self.limits.check_shape(0, sheet.width)
-            columns = [column.fill_null("").to_pylist() for column in sheet.to_arrow().columns]
-            if any(map(str.strip, map("".join, columns))) and (wanted or sheet.visible == "visible"):
-                found.append((name, list(map(list, zip(*columns, strict=True)))))
+            columns = sheet.to_arrow().columns
+            if any(matches(column[:SAMPLE_ROWS], r"\S").any() for column in columns) and (
+                wanted or sheet.visible == "visible"
+            ):
+                found.append((name, columns))
                 if len(columns) > 1:
                     return found[-1]
         if not found:
