@@ -13,6 +13,9 @@ from typing import ClassVar
 import httpx
 import psutil
 
+# With no cached bytecode, every start would compile JAX and FastAPI from source again.
+_NOT_INHERITED = ("LOGITD_", "AWS_", "PYTHONDONTWRITEBYTECODE")
+
 
 def free_port():
     with socket.socket() as listener:
@@ -94,7 +97,7 @@ class Process:
         self.log_file = self.data_dir.with_name(f"{self.data_dir.name}-{time.time_ns()}.log")
         settings = {"data_dir": self.data_dir, **self.defaults, **settings}
         self.environment = {
-            **{name: value for name, value in os.environ.items() if not name.startswith(("LOGITD_", "AWS_"))},
+            **{name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)},
             **{f"LOGITD_{name.upper()}": str(value) for name, value in settings.items()},
             **(environment or {}),
         }
