@@ -5,6 +5,7 @@ python -m tests.drills.chaos [--stack embedded|scaled] [--jobs 200] [--kills 30]
 
 import argparse
 import random
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -105,6 +106,9 @@ class Chaos:
         time.sleep(self.random.uniform(0, 0.3))
         victim = self.random.choice(processes)
         victim.kill()
+        if self.postgres:
+            # As on a new machine, where only the stale heartbeat tells of the death.
+            shutil.rmtree(victim.data_dir / "workers", ignore_errors=True)
         victim.launch()
 
     def _check_jobs(self, ended):

@@ -1,3 +1,4 @@
+import os
 import re
 import sqlite3
 from contextlib import closing
@@ -6,27 +7,44 @@ import psutil
 
 from tests.drills.chaos import Chaos
 from tests.drills.soak import soak
-from tests.support.examples import ENDLESS, TOY
-from tests.support.service import Service, ok, wait_until
+from tests.support.examples import TOY, slow
+from tests.support.service import Service, wait_until
 from tests.support.stacks import Stack
 
 
-def test_a_job_that_loses_three_workers_fails_and_the_queue_goes_on(tmp_path):
-    with Service(tmp_path / "data", worker_timeout_seconds=2) as service:
+def test_a_job_that_kills_three_workers_fails_and_takes_no_other_job_with_it(tmp_path):
+    with Service(tmp_path / "data", "--no-worker") as service:
+        guilty, innocent = service.api.submit(**TOY), service.api.submit(**slow(20_000))
+    # With a pipe in place of its rows, a job stays running. One is in each lane.
+    inputs = service.data_dir / "files/inputs"
+    for job in (guilty, innocent):
+        (inputs / f"{job['id']}.arrow").rename(tmp_path / job["id"])
+        os.mkfifo(inputs / f"{job['id']}.arrow")
+
+    def worker_on(attempt, *jobs):
+        lines = [f'"job": "{job["id"]}", "attempt": {attempt},' for job in jobs]
+        wait_until(lambda: all(line in service.log for line in lines))
+        pids = wait_until(lambda: re.findall(r'"pid": (\d+)', service.log)[attempt - 1 :])
+        return psutil.Process(int(pids[0]))
+
+    # No heartbeat goes stale in this test: each death has to be seen for what it is.
+    with Service(tmp_path / "data", worker_timeout_seconds=600) as service:
         api = service.api
-        job = api.submit(**ENDLESS)
-        for crashes in range(3):
-            wait_until(
-                lambda n=crashes: (
-                    service.log.count('"job started"') > n == service.log.count('"worker started"') - 1
-                )
-            )
-            assert ok(api.get(f"/jobs/{job['id']}"))["crashes"] == crashes
-            psutil.Process(int(re.findall(r'"pid": (\d+)', service.log)[-1])).kill()
-        job = api.finish(job)
-        assert (job["status"], job["crashes"]) == ("failed", 3) and "died 3 times" in job["error"]["detail"]
+        worker_on(1, guilty, innocent)
+        service.kill()
+        service.start()
+        worker = worker_on(2, guilty, innocent)
+        worker.suspend()
+        (tmp_path / innocent["id"]).replace(inputs / f"{innocent['id']}.arrow")
+        worker.kill()
+        worker_on(3, guilty).kill()
+        guilty, innocent = api.finish(guilty), api.finish(innocent)
+        assert (guilty["status"], guilty["crashes"]) == ("failed", 3)
+        assert "died 3 times" in guilty["error"]["detail"]
+        assert (innocent["status"], innocent["crashes"]) == ("succeeded", 2)
         assert api.job(**TOY)["status"] == "succeeded"
-        wait_until(lambda: not list((service.data_dir / "files/inputs").iterdir()))
+        assert "logitd_live_workers 1.0" in api.get("/metrics").text
+        wait_until(lambda: not list(inputs.iterdir()))
         # With only the API killed, no child is left behind.
         family = service.family()
         service.process.kill()

@@ -42,14 +42,25 @@ class Attempt:
         )
 
 
+def is_on_its_last_try(backend: Backend, job_id: str, worker_id: str) -> bool:
+    """Whether the job, once this worker has claimed it, would fail at the next crash."""
+    crashes = sa.select(_crashes_once_claimed(worker_id)).where(jobs.c.id == job_id, UNFINISHED)
+    with backend.database.connect() as connection:
+        return connection.scalar(crashes) == MAX_CRASHES - 1
+
+
+def _crashes_once_claimed(worker_id: str) -> sa.ColumnElement[int]:
+    crashed = sa.and_(jobs.c.status == "running", jobs.c.worker_id != worker_id)
+    return jobs.c.crashes + sa.case((crashed, 1), else_=0)
+
+
 def claim(backend: Backend, job_id: str, worker_id: str) -> Attempt | None:
     """Begin an attempt, unless the job has ended or has now lost too many workers."""
-    crashed = sa.and_(jobs.c.status == "running", jobs.c.worker_id != worker_id)
     begin = jobs.update().where(jobs.c.id == job_id, UNFINISHED).returning(jobs)
     begin = begin.values(
         status="running",
         attempt=jobs.c.attempt + 1,
-        crashes=jobs.c.crashes + sa.case((crashed, 1), else_=0),
+        crashes=_crashes_once_claimed(worker_id),
         worker_id=worker_id,
         progress=asdict(Progress("loading", 0.0)),
         started_at=time.time(),

@@ -1,12 +1,34 @@
-"""Which workers are alive. DBOS does not notice a dead one, so each keeps a heartbeat."""
+"""Which workers are alive. DBOS does not notice a dead one, so each keeps a heartbeat.
 
+Each also locks a file in its data folder. The lock ends with the process, so a worker on the same folder
+knows of its death without waiting for the heartbeat to go stale.
+"""
+
+import fcntl
+import os
 import time
+from contextlib import suppress
 
 import sqlalchemy as sa
 
+from logitd.backend import Backend
 from logitd.database.engine import upsert
 from logitd.database.tables import workers
 from logitd.settings import Settings
+
+
+def lock_for_life(settings: Settings, worker_id: str) -> None:
+    (folder := settings.data_dir / "workers").mkdir(exist_ok=True)
+    fcntl.flock(os.open(folder / worker_id, os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX)
+
+
+def strike_off_the_unlocked(backend: Backend) -> None:
+    for path in backend.settings.data_dir.glob("workers/*"):
+        with suppress(FileNotFoundError, BlockingIOError), path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            with backend.database.begin() as connection:
+                leave(connection, path.name)
+            path.unlink()
 
 
 def beat(connection: sa.Connection, worker_id: str) -> None:

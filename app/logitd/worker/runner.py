@@ -5,8 +5,8 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn
 
 import sqlalchemy as sa
@@ -37,6 +37,7 @@ class Worker:
         self._stopping = threading.Event()
         # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
         self._on_duty = threading.Lock()
+        self._lanes: dict[str, threading.Lock] = {lane: threading.Lock() for lane in LANES}
         self._freed_lanes: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._running: set[str] = set()
         self._last_busy = time.monotonic()
@@ -48,6 +49,7 @@ class Worker:
             signal.signal(number, lambda *_: self._stopping.set())
         settings = self._backend.settings
         runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
+        through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
         self._repeat(self._beat, beat_seconds)
@@ -97,14 +99,24 @@ class Worker:
 
         self._running.add(job_id)
         try:
-            if attempt := through_outages(claim, (503, 507)):
-                log.info("job started", job=job_id, attempt=attempt.job.attempt, lane=lane)
-                run_attempt(self._backend, attempt)
+            with self._turn(job_id, lane):
+                if attempt := through_outages(claim, (503, 507)):
+                    log.info("job started", job=job_id, attempt=attempt.job.attempt, lane=lane)
+                    run_attempt(self._backend, attempt)
         finally:
             with self._on_duty:
                 self._last_busy = time.monotonic()
                 self._running.discard(job_id)
                 self._freed_lanes.put(lane)
+
+    @contextmanager
+    def _turn(self, job_id: str, lane: str) -> Iterator[None]:
+        """A job's last try has the worker to itself, so that it never fails for another job's crash."""
+        alone = through_outages(lambda: states.is_on_its_last_try(self._backend, job_id, self._id))
+        with ExitStack() as held:
+            for name in LANES if alone else [lane]:
+                held.enter_context(self._lanes[name])
+            yield
 
     def _wake_freed_lane(self) -> None:
         lane = self._freed_lanes.get()

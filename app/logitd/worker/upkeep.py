@@ -10,7 +10,7 @@ from logitd import files
 from logitd.backend import Backend
 from logitd.database.tables import UNFINISHED, jobs, workers
 from logitd.jobs.queue import JobQueue
-from logitd.worker.roster import live_workers
+from logitd.worker.roster import live_workers, strike_off_the_unlocked
 
 _IDEMPOTENCY_SECONDS = 86400
 _BATCH = 1000
@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 def take_over_from_the_dead(backend: Backend) -> bool:
     """Put dead workers' jobs back in the queue, and say whether there were any."""
+    strike_off_the_unlocked(backend)
     holders = {workflow.executor_id for workflow in _workflows("PENDING") if workflow.executor_id}
     with backend.database.connect() as connection:
         dead = sorted(holders - live_workers(connection, backend.settings))
