@@ -1,12 +1,17 @@
 """Deleting stored files once nothing needs them. What a crash leaves behind, `sweep` finds later."""
 
+import secrets
 import time
 
 import sqlalchemy as sa
+import structlog
 
 from logitd.backend import Backend
-from logitd.database.tables import UNFINISHED, datasets, jobs
+from logitd.database.engine import upsert
+from logitd.database.tables import UNFINISHED, counters, datasets, jobs
 from logitd.storage import FOLDERS, BucketStorage, dataset_key, input_key
+
+log = structlog.get_logger()
 
 
 def release_dataset(backend: Backend, dataset_id: str) -> None:
@@ -30,12 +35,28 @@ def needed_keys(backend: Backend) -> set[str]:
 
 def sweep(backend: Backend) -> None:
     """A file is stored just before its record, so a young one is given time to gain it."""
+    sweep_local(backend)
+    if others := _other_owners(backend):
+        log.warning("another database uses this storage, so no orphan is deleted", markers=others)
+        return
     storage, grace = backend.storage, backend.settings.orphan_grace_seconds
     now = time.time()
     old = {key for folder in FOLDERS for key, at in storage.listing(folder).items() if at < now - grace}
     for key in old - needed_keys(backend):
         storage.delete(key)
-    sweep_local(backend)
+
+
+def _other_owners(backend: Backend) -> list[str]:
+    """Each database leaves its marker among the files. To the wrong one, they would all look like orphans."""
+    with backend.database.begin() as connection:
+        first = upsert(connection, counters).values(name="identity", value=secrets.randbits(63))
+        connection.execute(first.on_conflict_do_nothing())
+        ours = f"owners/{connection.scalar(sa.select(counters.c.value).filter_by(name='identity'))}"
+    if ours not in (markers := backend.storage.listing("owners")):
+        with backend.storage.scratch() as folder:
+            (folder / "marker").write_text("A logitd database keeps its files here.\n")
+            backend.storage.put(ours, folder / "marker")
+    return sorted(markers.keys() - {ours})
 
 
 def sweep_local(backend: Backend) -> None:

@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -9,8 +11,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from logitd import files
+from logitd.backend import open_backend
 from logitd.database.migrate import NewerDatabaseError, migrate
 from logitd.database.tables import datasets, metadata
+from logitd.settings import Settings
 from tests.drills.store_folder import STORED, copy_folder
 from tests.support.examples import SLOPE, TOY, TOY_CSV, YS
 from tests.support.service import Process, Service, ok, refused
@@ -57,6 +61,24 @@ def test_the_sweep_takes_only_what_is_old_and_unclaimed(backend):
         "datasets/recorded.arrow",
         "inputs/young.arrow",
     ]
+
+
+def test_a_worker_given_the_wrong_database_deletes_no_files(backend, tmp_path):
+    migrate(backend.database)
+    files.sweep(backend)
+    storage, [ours] = backend.storage, backend.storage.listing("owners")
+    (tmp_path / "file").touch()
+    os.utime(tmp_path / "file", (0, 0))
+    storage.put("datasets/old.arrow", tmp_path / "file")
+    with closing(open_backend(Settings(data_dir=tmp_path / "wrong", database_url=None))) as wrong:
+        migrate(wrong.database)
+        for sweeper in (replace(wrong, storage=storage), backend):
+            files.sweep(sweeper)
+            assert list(storage.listing("datasets")) == ["datasets/old.arrow"]
+    [theirs] = storage.listing("owners").keys() - {ours}
+    storage.delete(theirs)
+    files.sweep(backend)
+    assert not storage.listing("datasets")
 
 
 def assert_holds(now, then):

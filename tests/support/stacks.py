@@ -29,10 +29,13 @@ class Stack(ExitStack):
         return self._add(Process, "worker")
 
     def stored_keys(self):
+        """Of data sets and inputs."""
         if self._store:
-            return self._store.keys(self.settings["storage_url"])
-        files = self._folder / "data" / "files"
-        return {str(path.relative_to(files)) for path in files.glob("*/*")}
+            keys = self._store.keys(self.settings["storage_url"])
+        else:
+            files = self._folder / "data" / "files"
+            keys = {str(path.relative_to(files)) for path in files.glob("*/*")}
+        return {key for key in keys if not key.startswith("owners/")}
 
     def scratch(self):
         return list(self._folder.glob("*/scratch/*"))

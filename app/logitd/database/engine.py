@@ -11,8 +11,8 @@ SQLITE_FILE = "logitd.db"
 
 
 def create_engine(settings: Settings) -> sa.Engine:
+    settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
     if settings.database_url is None:
-        settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
         engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / SQLITE_FILE)),
             connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"},

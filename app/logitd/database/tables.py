@@ -95,7 +95,7 @@ workers = Table(
     Column("seen_at", sa.Double, nullable=False),
 )
 
-# Totals that outlive the workers and jobs that they count.
+# Totals that outlive the workers and jobs that they count, and `identity`, this database's random number.
 counters = Table(
     "counters",
     metadata,
