@@ -27,7 +27,7 @@ class Services(Backend):
 
 def open_services(settings: Settings) -> Services:
     backend = open_backend(settings)
-    models = ModelCache(backend.database, settings.max_cached_models)
+    models = ModelCache(backend.database, settings.max_cached_models, settings.max_cached_model_bytes)
     return Services(
         **vars(backend), models=models, queue=JobQueue(backend.database), helpers=Helpers(settings)
     )

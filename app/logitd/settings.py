@@ -1,5 +1,6 @@
 """Every option and limit. Each is read from the variable `LOGITD_<NAME>`."""
 
+from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from logitfit.tables.limits import Limits
 
@@ -48,6 +51,7 @@ class Settings(BaseSettings):
     max_job_seconds: PositiveFloat = 6 * 3600
     max_queued_jobs: PositiveInt = 1000
     max_cached_models: PositiveInt = 256
+    max_cached_model_bytes: PositiveInt = 512 * MIB
     max_cached_file_bytes: PositiveInt = 32 * GIB
     job_retention_seconds: PositiveFloat = 30 * 86400
 
@@ -64,9 +68,11 @@ class Settings(BaseSettings):
     @field_validator("database_url")
     @classmethod
     def _require_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not url.get_secret_value().startswith("postgres"):
-            raise ValueError("must start with postgresql://. Leave it unset for SQLite in the data folder")
-        return url
+        # The parser's own message could quote the password.
+        with suppress(ArgumentError, ValueError):
+            if not url or make_url(url.get_secret_value()).drivername.startswith("postgres"):
+                return url
+        raise ValueError("must be postgresql://user:password@host:port/database, or unset for SQLite")
 
     @field_validator("log_level", mode="before")
     @classmethod

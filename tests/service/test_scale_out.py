@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.support.stacks import Stack
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory, postgres, object_store):
-    with Stack(tmp_path_factory.mktemp("scaled"), postgres, object_store) as stack:
+    with Stack(tmp_path_factory.mktemp("scaled"), postgres, object_store, worker_timeout_seconds=6) as stack:
         # All start together on an empty database, so they race to migrate it.
         stack.apis, stack.workers = [stack.add_api() for _ in "12"], [stack.add_worker() for _ in "12"]
         for service in stack.apis:
@@ -54,6 +55,17 @@ def test_a_move_or_a_deletion_reaches_every_replica(apis):
     assert second.predict(f"{name}:2", X=[[1]])
     ok(first.delete(f"/models/{name}:2"), 204)
     wait_until(lambda: second.post("/predict", json={"model": f"{name}:2", "X": [[1]]}).status_code == 404)
+
+
+def test_more_moves_at_once_than_there_are_connections_all_succeed(apis):
+    api = apis[0]
+    name = api.train(**TOY)["name"]
+    api.train(**FLIPPED, model=name)
+    path = f"/models/{name}/aliases/production"
+    with ThreadPoolExecutor(30) as callers:
+        list(callers.map(lambda n: ok(api.put(path, json={"version": 1 + n % 2})), range(90)))
+    moves = api.items(f"{path}/history")
+    assert [move["previous_version"] for move in moves] == [move["version"] for move in moves[1:]] + [None]
 
 
 def test_a_frozen_workers_job_is_taken_over_and_it_cannot_publish_on_waking(stack, apis):

@@ -24,8 +24,8 @@ def move(services: Services, name: str, alias: str, request: Move) -> Alias:
     target = services.models.fetch(f"{name}:{request.version}")
     with services.database.begin() as connection:
         current = _lock(connection, name, alias, request)
-        if current not in (None, request.version) and not request.force:
-            serving = services.models.fetch(f"{name}:{current}")
+        if current and current != request.version and not request.force:
+            serving = services.models.load(connection, name, current)
             if found := list(islice(differences(serving.model, target.model), 5)):
                 said = f"{target.ref} cannot stand in for {serving.ref}: {'; '.join(found)}"
                 raise Problem(409, f'{said}. Send "force": true to move {alias} anyway.')

@@ -27,8 +27,8 @@ class _Entry:
 
 
 class ModelCache:
-    def __init__(self, database: sa.Engine, capacity: int) -> None:
-        self._database, self._capacity = database, capacity
+    def __init__(self, database: sa.Engine, most_refs: int, most_bytes: int) -> None:
+        self._database, self._most_refs, self._most_bytes = database, most_refs, most_bytes
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._changes = 0
         self._loaded: WeakValueDictionary[str, Version] = WeakValueDictionary()
@@ -70,6 +70,10 @@ class ModelCache:
                 return version
             raise
 
+    def load(self, connection: sa.Connection, name: str, number: int) -> Version:
+        """A version that is known to exist, for a caller that already holds a connection."""
+        return self._loaded.get(f"{name}:{number}") or service.load(connection, name, number)
+
     def doubt(self, name: str) -> None:
         """The name has a new or deleted version, or a moved alias."""
         with self._lock:
@@ -90,9 +94,7 @@ class ModelCache:
         try:
             with self._database.connect() as connection:
                 number, revision = service.resolve(connection, ref)
-                version = self._loaded.get(f"{ref.name}:{number}") or service.load(
-                    connection, ref.name, number
-                )
+                version = self.load(connection, ref.name, number)
         except Problem:
             with self._lock:
                 self._entries.pop(text, None)
@@ -100,9 +102,14 @@ class ModelCache:
         with self._lock:
             self._loaded[version.ref] = version
             self._entries[text] = _Entry(version, revision, doubted=changes != self._changes)
-            while len(self._entries) > self._capacity:
+            while len(self._entries) > 1 and self._is_too_full():
                 self._entries.popitem(last=False)
         return version
+
+    def _is_too_full(self) -> bool:
+        versions = {entry.version for entry in self._entries.values()}
+        size = sum(version.stored_bytes for version in versions)
+        return len(self._entries) > self._most_refs or size > self._most_bytes
 
     def _refresh(self) -> None:
         with self._lock:

@@ -10,7 +10,7 @@ from logitd.backend import Backend
 from logitd.database.engine import upsert
 from logitd.database.tables import aliases, models, versions
 from logitd.models.refs import LATEST, PRODUCTION, Ref
-from logitd.models.version import STORED_MODEL, Version
+from logitd.models.version import STORED_MODEL, Version, read_model
 from logitd.problems import Problem, shorten
 from logitfit.model import Model
 
@@ -56,7 +56,7 @@ def publish(backend: Backend, name: str, model: Model) -> Version:
         number = add_version(connection, name, packed)
         created_at = connection.execute(_select(name, number, versions.c.created_at)).scalar_one()
     backend.signals.send("model", name)
-    return Version(name, number, created_at, None, model)
+    return Version(name, number, created_at, None, model, len(packed.document))
 
 
 def lock_name(connection: sa.Connection, name: str) -> None:
@@ -96,7 +96,7 @@ def load(connection: sa.Connection, name: str, number: int) -> Version:
     columns = (versions.c.created_at, versions.c.job_id, versions.c.document)
     if not (row := connection.execute(_select(name, number, *columns)).first()):
         raise no_version(name, number)
-    return Version(name, number, row.created_at, row.job_id, STORED_MODEL.validate_json(row.document))
+    return Version(name, number, row.created_at, row.job_id, read_model(row.document), len(row.document))
 
 
 def delete_version(backend: Backend, name: str, number: int) -> None:
