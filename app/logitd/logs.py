@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import traceback
 
 import structlog
@@ -54,3 +55,4 @@ def configure_logs(settings: Settings) -> None:
     logging.getLogger("dbos").propagate = False
     logging.getLogger("dbos").setLevel(logging.WARNING)
     logging.captureWarnings(True)
+    threading.excepthook = lambda end: structlog.get_logger().error("a thread failed", exc_info=end.exc_value)

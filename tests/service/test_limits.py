@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from logitd.http.protocol import MAX_HEAD_BYTES
-from tests.support.examples import TOY, YS
+from tests.support.examples import ENDLESS, TOY, YS
 from tests.support.service import Service, ok, refused, wait_until
 
 
@@ -54,8 +54,12 @@ def test_a_full_queue_says_when_to_try_again_but_still_honours_a_retry(keyed):
 
 @pytest.mark.parametrize(
     "head",
-    [b"NONSENSE\r\n\r\n", b"GET / HTTP/1.1\r\nX-Long: ".ljust(MAX_HEAD_BYTES + 1, b"a")],
-    ids=["malformed", "endless"],
+    [
+        b"NONSENSE\r\n\r\n",
+        b"CONNECT localhost:1 HTTP/1.1\r\n\r\n",
+        b"GET / HTTP/1.1\r\nX-Long: ".ljust(MAX_HEAD_BYTES + 1, b"a"),
+    ],
+    ids=["malformed", "tunnel", "endless"],
 )
 def test_a_malformed_or_endless_head_is_refused(keyed, head):
     with (
@@ -66,8 +70,13 @@ def test_a_malformed_or_endless_head_is_refused(keyed, head):
         assert json.loads(reply.read().partition(b"\r\n\r\n")[2])["status"] == 400
 
 
+def test_a_job_fails_when_its_time_is_up(tmp_path):
+    with Service(tmp_path / "data", max_job_seconds=1) as service:
+        assert "LOGITD_MAX_JOB_SECONDS" in service.api.job(**ENDLESS)["error"]["detail"]
+
+
 def test_an_ended_job_is_forgotten_but_not_its_model_or_its_key(tmp_path):
-    with Service(tmp_path / "data", job_retention_seconds=0.5, orphan_grace_seconds=2) as service:
+    with Service(tmp_path / "data", job_retention_seconds=3, orphan_grace_seconds=2) as service:
         api, key = service.api, {"Idempotency-Key": "kept"}
         kept, forgotten = ok(api.post("/train?wait=90", json=TOY, headers=key)), api.job(**TOY)
         wait_until(lambda: api.get(f"/jobs/{forgotten['id']}").status_code == 404, interval=0.1)

@@ -68,12 +68,19 @@ def test_logs_are_json_with_request_ids_and_no_values_or_keys(keyed):
     assert "private" not in keyed.log and "secret" not in keyed.log
 
 
-def test_an_unexpected_error_is_logged_without_its_message():
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "try: float('private')\nexcept ValueError: structlog.get_logger().error('failed', exc_info=True)",
+        "threading.Thread(target=float, args=['private']).start()",
+    ],
+    ids=["caught", "in a thread"],
+)
+def test_an_unexpected_error_is_logged_without_its_message(fault):
     script = (
-        "import structlog; from logitd.logs import configure_logs; from logitd.settings import Settings\n"
-        "configure_logs(Settings())\n"
-        "try: float('private')\n"
-        "except ValueError: structlog.get_logger().error('failed', exc_info=True)"
+        "import structlog, threading\n"
+        "from logitd.logs import configure_logs; from logitd.settings import Settings\n"
+        f"configure_logs(Settings())\n{fault}"
     )
     logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
     assert json.loads(logged)["error"] == "builtins.ValueError" and "private" not in logged
@@ -95,11 +102,25 @@ def test_unknown_routes_and_methods_are_problems(api):
     refused(api.get("/jobs?limit=0"), "limit")
 
 
+@pytest.mark.parametrize("padding", [0, 90_000])
+def test_a_client_that_offers_http2_is_answered_in_http1(keyed, padding):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    body = json.dumps({"model": "toy", "X": [[1]]}).encode() + b" " * padding
+    for content in (body, iter([body[:9], body[9:]])):
+        reply = ok(keyed.api.post("/predict", content=content, headers=offer))
+        assert reply["probabilities"] == pytest.approx([0.75])
+    ok(keyed.api.get("/models", headers=offer))
+
+
 def test_a_bad_setting_or_a_busy_port_is_one_clear_line(tmp_path, service):
-    for settings, word in [({"max_rows": "many"}, "LOGITD_MAX_ROWS"), ({"port": service.port}, "--port")]:
+    for settings, word in [
+        ({"max_rows": "many"}, "LOGITD_MAX_ROWS"),
+        ({"database_url": "postgresql://logitd:private/"}, "LOGITD_DATABASE_URL"),
+        ({"port": service.port}, "--port"),
+    ]:
         with Process(tmp_path / "data", "serve", **settings) as failing:
             assert failing.process.wait(60) == 1
-            assert word in failing.log and len(failing.log.splitlines()) == 1
+            assert word in failing.log and len(failing.log.splitlines()) == 1 and "private" not in failing.log
 
 
 def test_sigterm_drains_requests_and_hands_the_job_back(tmp_path):
@@ -118,8 +139,8 @@ def test_sigterm_drains_requests_and_hands_the_job_back(tmp_path):
             assert b"202 Accepted" in reply.read()
         assert status.result() == 0
         wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
-    # The timeout is long, so only a hand-back can free the job.
-    with Service(tmp_path / "data", worker_timeout_seconds=600, max_job_seconds=5) as service:
-        timed_out, drained = (service.api.finish(job) for job in service.api.items("/jobs")[::-1])
-    assert (timed_out["crashes"], drained["status"]) == (0, "succeeded")
-    assert "LOGITD_MAX_JOB_SECONDS" in timed_out["error"]["detail"]
+    with Service(tmp_path / "data") as service:
+        drained, handed_back = service.api.items("/jobs")
+        assert service.api.finish(drained)["status"] == "succeeded"
+        wait_until(lambda: f'"job": "{handed_back["id"]}", "attempt": 2' in service.log)
+        assert ok(service.api.get(f"/jobs/{handed_back['id']}"))["crashes"] == 0

@@ -120,8 +120,8 @@ def test_a_long_job_shows_progress_lets_short_ones_by_and_can_be_cancelled(api, 
     long_job, waiting = api.submit(**ENDLESS), api.submit(**ENDLESS)
     first = running(api, long_job)["progress"]
     assert api.job(**TOY)["status"] == "succeeded"
-    later = ok(api.get(f"/jobs/{long_job['id']}?wait=0.6"))
-    assert later["status"] == "running" and first["fraction"] < later["progress"]["fraction"] < 1
+    wait_until(lambda: first["fraction"] < running(api, long_job)["progress"]["fraction"] < 1)
+    assert ok(api.get(f"/jobs/{long_job['id']}?wait=0.1"))["status"] == "running"
     assert (service.data_dir / f"files/inputs/{long_job['id']}.arrow").exists()
     with ThreadPoolExecutor(1) as watcher:
         watched = watcher.submit(api.finish, long_job)

@@ -22,6 +22,8 @@ async def _raise_as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):
             raise Problem(422, "Send the body as JSON, with `Content-Type: application/json`.")
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            raise Problem(422, f"The body is not valid JSON: see character {first['loc'][-1] + 1}.")
         raise invalid_fields(error.errors())
     assert isinstance(error, HTTPException)
     if isinstance(error.__cause__, Problem):

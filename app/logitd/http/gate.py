@@ -108,7 +108,7 @@ class Gate:
     def _limit(self, path: str, content_type: bytes) -> tuple[int, str]:
         if path == "/datasets" or (path == "/predict" and _is_file(content_type.strip().lower())):
             return self._settings.max_upload_bytes, "Split the file, or raise LOGITD_MAX_UPLOAD_BYTES."
-        if path.split("/")[3:4] == ["aliases"]:
+        if path.startswith("/models/") and path.split("/")[3:4] == ["aliases"]:
             return SMALL_BODY, "Shorten the note."
         return self._settings.max_json_bytes, "Upload the rows to /datasets, or raise LOGITD_MAX_JSON_BYTES."
 
