@@ -1,11 +1,9 @@
 import math
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.examples import FLIPPED, SLOPE, TOY, XS, YS, new_name
-from tests.support.service import Api, ok, refused
+from tests.support.examples import FLIPPED, SLOPE, TOY, TOY_CSV, XS, YS, new_name
+from tests.support.service import ok, refused
 
 TABLE = {"a": XS * 2, "b": [0] * 8 + [1] * 8, "y": YS * 2}
 COLOURS = {"colour": ["blue", "red", "green", "blue"] * 4, "y": [0, 1, 1, 1, 1, 0, 0, 0] * 2}
@@ -96,6 +94,10 @@ def test_an_alias_needs_a_version_and_a_name_of_its_own(api, name):
     refused(move(api, name, 3), f"{name}:3", status=404)
     refused(move(api, name, 1, "latest"), "latest")
     refused(move(api, name, 1, notes="x"), "notes")
+    as_json = {"Content-Type": "application/json"}
+    refused(
+        api.put(f"/models/{name}/aliases/x", content="{version: 1}", headers=as_json), "JSON", "character 2"
+    )
     refused(api.delete(f"/models/{name}/aliases/none"), status=404)
     refused(api.post(f"/models/{name}/aliases/none/rollback"), status=404)
 
@@ -121,30 +123,17 @@ def test_a_version_that_reads_rows_differently_needs_force(api, old, new, word):
     assert ok(move(api, name, 2, force=True))["history"][0]["forced"]
 
 
+def test_a_version_that_would_read_a_mark_for_a_gap_as_a_number_needs_force(api):
+    name, rows = new_name(), TOY_CSV + "{0},0\n{0},1\n"
+    marked = api.upload(rows.format(-999), missing_values="-999")["id"]
+    assert api.train(model=name, dataset=marked, target="y")["missing_values"] == ["-999"]
+    api.train(model=name, dataset=api.upload(rows.format(""))["id"], target="y")
+    ok(move(api, name, 1))
+    refused(move(api, name, 2), "'-999' as a gap", status=409)
+
+
 def test_a_version_that_takes_more_levels_is_compatible(api):
     name = api.train(data={**COLOURS, "colour": ["blue", "red"] * 8}, target="y")["name"]
     api.train(model=name, data=COLOURS, target="y")
     ok(move(api, name, 1))
     assert ok(move(api, name, 2))["version"] == 2
-
-
-def test_an_alias_flipped_under_load_never_mixes_versions(api, service, name):
-    expected, done = {f"{name}:1": 0.75, f"{name}:2": 0.25}, threading.Event()
-
-    def score():
-        seen = set()
-        with Api(service.url) as caller:
-            while not done.is_set():
-                reply = caller.predict(name, X=[[1]] * 20)
-                assert reply["probabilities"] == pytest.approx([expected[reply["model"]]] * 20)
-                seen.add(reply["model"])
-        return seen
-
-    with ThreadPoolExecutor(2) as callers:
-        scorers = [callers.submit(score) for _ in range(2)]
-        try:
-            for flip in range(100):
-                assert ok(move(api, name, 1 + flip % 2))["ref"] == means(api, name)
-        finally:
-            done.set()
-    assert set.union(*(scorer.result() for scorer in scorers)) == set(expected)

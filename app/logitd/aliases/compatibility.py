@@ -18,6 +18,8 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
     if old.schema.offset != new.schema.offset:
         was, now = (shorten(model.schema.offset or "none") for model in (old, new))
         yield f"its offset column is {now}, not {was}"
+    if lost := sorted(set(old.schema.missing_values) - set(new.schema.missing_values)):
+        yield f"it would not read {_some(lost)} as a gap"
     before, after = ({feature.name: feature for feature in model.schema.features} for model in (old, new))
     if added := [name for name in after if name not in before]:
         yield f"it also needs {_some(added)}"

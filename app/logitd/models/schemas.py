@@ -42,6 +42,8 @@ class ModelReply(_Identity):
     """The intercept."""
     features: list[Feature]
     """The columns that scoring needs, in the order of `X`."""
+    missing_values: list[str]
+    """The training file's own marks for a gap, which mean a gap at scoring too."""
     offset: str | None
     weight: str | None
     weight_type: Literal["frequency", "sampling"]
