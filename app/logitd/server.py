@@ -61,6 +61,8 @@ def run_worker(settings: Settings) -> None:
     configure_logs(settings)
     stop_with_parent(signal.SIGTERM)
     yield_the_cpu()
+    # JAX would otherwise take three quarters of a card's memory at its first use.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from logitd.backend import open_backend
     from logitd.worker.runner import Worker
 
