@@ -86,7 +86,8 @@ def test_separation_agrees_with_a_linear_program(seed):
     )
     y = random.random(rows) < expit(X @ random.normal(0, 2, columns))
     y[:2] = False, True
-    model = fit_matrix(X, y, sample_weight=random.integers(1, 4, rows).astype(float))
+    weights = random.choice([1.0, 2, 3] if seed % 2 else [0.01, 1, 1000], rows)
+    model = fit_matrix(X, y, sample_weight=weights)
     kept = [j for j in range(columns) if f"x{j}" not in model.diagnostics.aliased]
     want = [f"x{kept[int(name[1:])]}" for name in separated_by_linear_program(X[:, kept], y)]
     assert model.diagnostics.separated == want
@@ -265,3 +266,25 @@ def test_robust_errors_of_separated_terms_come_with_a_warning():
     X, y = [[0.0], [0], [0], [0], [1], [1]], [0, 1, 0, 1, 1, 1]
     assert "too small" in fit_matrix(X, y, covariance="robust").warnings[-1]
     assert "too small" not in fit_matrix(X, y).warnings[-1]
+
+
+@pytest.mark.parametrize(("bounds", "separated"), [((0.0, None), ["x0", "x1", "x2"]), ((None, 1.0), [])])
+def test_complete_separation_of_many_rows_is_judged_within_the_bounds(bounds, separated):
+    X = matrix(20_000, 3)[0]
+    assert fit_matrix(X, X.sum(axis=1) > 0, bounds={"x0": bounds}).diagnostics.separated == separated
+
+
+@pytest.mark.parametrize("options", [{}, {"estimator": "firth"}, {"bounds": {"x0": (-9.0, None)}}])
+def test_a_separated_term_is_found_however_little_its_rows_weigh(options):
+    X, y = matrix(columns=1)
+    flag = np.arange(300) == 0
+    model = fit_matrix(np.column_stack([X, flag]), y, np.where(flag, 0.01, 1000), **options)
+    assert model.diagnostics.separated == ["x1"]
+
+
+def test_near_twins_hide_no_other_term_of_a_separating_combination():
+    X, y = matrix(columns=2)
+    base, gap = (4 * X).round().T
+    near = np.column_stack([base, base + gap / 2**25, gap + (np.arange(300) < 5)])
+    y[:5] = 1
+    assert fit_matrix(near, y).diagnostics.separated == ["x0", "x1", "x2"]

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from logitfit.coefficients import coefficient_table
-from tests.fit.tables import FEATURES, dummies, fit_table, frame, theta
+from tests.fit.tables import FEATURES, dummies, fit_matrix, fit_table, frame, theta
 
 DATA = frame()
 X, Y = dummies(DATA), DATA.y.to_numpy()
@@ -138,13 +138,32 @@ def test_no_covariance_on_request_or_under_a_penalty():
     assert fit_table(DATA, features=FEATURES, penalty=0.1).covariance is None
 
 
+def firth_score(design, y, weight, model):
+    """The adjusted score, in standard errors."""
+    fitted = expit(design @ theta(model))
+    left, upper = np.linalg.qr(design * np.sqrt(weight * fitted * (1 - fitted))[:, None])
+    return np.linalg.solve(
+        upper.T, design.T @ (weight * (y - fitted) + (left**2).sum(axis=1) * (0.5 - fitted))
+    )
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_firth_solves_its_score_equations_under_very_uneven_weights(seed):
     data = frame(30, seed)
     data["w"] = np.random.default_rng(seed).choice([0.01, 1, 1e4], 30)
     model = fit_table(data, features=FEATURES, estimator="firth", weight="w")
-    design, y, weight = dummies(data), data.y.to_numpy(), data.w.to_numpy()
-    fitted = expit(design @ theta(model))
-    left, upper = np.linalg.qr(design * np.sqrt(weight * fitted * (1 - fitted))[:, None])
-    score = design.T @ (weight * (y - fitted) + (left**2).sum(axis=1) * (0.5 - fitted))
-    assert np.linalg.solve(upper.T, score) == pytest.approx(0, abs=1e-4)
+    assert firth_score(dummies(data), data.y.to_numpy(), data.w.to_numpy(), model) == pytest.approx(
+        0, abs=1e-4
+    )
+
+
+def test_a_category_with_as_many_terms_as_clusters_has_no_joint_test():
+    model = fit_table(DATA.assign(shop=DATA.shop % 3), features=FEATURES, cluster="shop")
+    assert list(model.statistics.wald) == ["plan"]
+
+
+def test_firth_converges_on_many_completely_separated_rows():
+    values = np.random.default_rng(0).standard_normal((20_000, 7))
+    y = values @ np.arange(1, 8) > 0
+    model = fit_matrix(values, y, estimator="firth")
+    assert firth_score(sm.add_constant(values), y, 1, model) == pytest.approx(0, abs=1e-4)

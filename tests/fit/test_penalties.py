@@ -108,3 +108,19 @@ def test_a_ridge_on_raw_columns_shares_an_effect_among_parts_and_their_total(uni
     assert (model.beta[0] + model.beta[1]) * unit == pytest.approx(model.beta[2] * unit, abs=1e-6)
     slope = X.T @ (expit(log_odds(model, X)) - y) / 300 + np.array(model.beta) / 300
     assert slope / unit == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_a_sparse_lasso_that_keeps_hundreds_of_terms(l1_ratio):
+    X, y = matrix(1500, 600, correlation=0.1)
+    X[np.abs(X) < 2.3] = 0
+    model = fit_matrix(sparse.csr_array(X), y, penalty=0.001, l1_ratio=l1_ratio)
+    assert 450 < np.count_nonzero(model.beta) < 600
+    assert worst_violation(X, y, model) < 1e-6
+
+
+def test_the_ridge_path_starts_near_the_null_model_however_many_terms_act_together():
+    X, y = matrix(80, 600, correlation=0.95)
+    y = X.mean(axis=1) > 0
+    path = fit_matrix(X, y, penalty="cv").path
+    assert path.log_loss[0] > 0.55 > 2 * min(path.log_loss)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy.linalg import lapack, solve_triangular
+from scipy.special import expit
 
 from logitfit.data import Bools, Floats, Ints
 from logitfit.engine.design import Design
@@ -31,6 +32,8 @@ class Basis:
     """From this basis's coefficients to the terms' own, if any term was replaced."""
     null: Floats | None = None
     """For each aliased term, a column: the combination of terms that is 0 on every row."""
+    rounding: Floats | None = None
+    """How far rounding may have moved each column's values, where that was worked out."""
 
     @property
     def aliased(self) -> Bools:
@@ -39,12 +42,17 @@ class Basis:
     def to_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else self.transform @ theta
 
-    def straightened(self, by: Objective, among: Bools, theta: Floats) -> tuple["Basis", Floats, Bools]:
-        """New columns for the terms `among`, to suit the row weights of `by`.
+    def straightened(
+        self, theta: Floats, among: Bools, least_variance: float = _SUSPECT_VARIANCE
+    ) -> tuple["Basis", Floats, Bools]:
+        """New columns for the terms `among`, to suit the rows that still have a say at theta.
 
         Also gives theta in the new basis, and the terms that those rows say nothing about.
         """
-        inner = find_basis(by, among)
+        margins = self.objective.margins(theta)
+        say = np.abs(self.objective.signed_weight) * expit(margins) * expit(-margins)
+        by_say = Objective(self.objective.design, say / max(say.sum(), 1e-300))
+        inner = find_basis(by_say, among, least_variance=least_variance)
         basis = self
         if inner.transform is not None:
             objective = replace(self.objective, design=inner.objective.design)
@@ -61,20 +69,25 @@ class Basis:
 
 
 def find_basis(
-    objective: Objective, free: Bools, sample: Objective | None = None, bounded: Bools | None = None
+    objective: Objective,
+    free: Bools,
+    sample: Objective | None = None,
+    bounded: Bools | None = None,
+    least_variance: float = _SUSPECT_VARIANCE,
+    rounding: Floats | None = None,
 ) -> Basis:
     """A `bounded` term must keep a coefficient of its own, so it is mixed into no other term's column."""
     size = objective.design.size
     bounded = np.zeros(size, dtype=bool) if bounded is None else bounded
     # What a sample of the rows can tell apart, all of them can.
     matrix = _gram(sample or objective)
-    if is_well_conditioned(matrix, free, _SUSPECT_VARIANCE):
+    if is_well_conditioned(matrix, free, least_variance):
         return Basis(objective, free)
     free, transform, null = free.copy(), np.eye(size), []
-    rounding = _rounding(objective.design)
+    rounding = _rounding(objective.design) if rounding is None else rounding
     for attempt in range(_MOST_ROUNDS):
         matrix = matrix if sample is None and not attempt else _gram(objective)
-        aliased, residuals = _Regressions(objective, matrix, free, bounded).judge(rounding)
+        aliased, residuals = _Regressions(objective, matrix, free, bounded, least_variance).judge(rounding)
         for term, combination in aliased.items():
             free[term] = False
             null.append(transform @ combination)
@@ -87,7 +100,9 @@ def find_basis(
         objective, transform = _with_columns(objective, columns), transform @ step
         rounding = rounding @ np.abs(step)
     changed = not np.array_equal(transform, np.eye(size))
-    return Basis(objective, free, transform if changed else None, np.array(null).T if null else None)
+    return Basis(
+        objective, free, transform if changed else None, np.array(null).T if null else None, rounding
+    )
 
 
 def is_well_conditioned(matrix: Floats, free: Bools, least_variance: float) -> bool:
@@ -126,7 +141,9 @@ def _with_columns(objective: Objective, columns: dict[int, Floats]) -> Objective
 class _Regressions:
     """Of each suspect term on the sound terms before it, or on all of them if it is bounded."""
 
-    def __init__(self, objective: Objective, matrix: Floats, free: Bools, bounded: Bools) -> None:
+    def __init__(
+        self, objective: Objective, matrix: Floats, free: Bools, bounded: Bools, least_variance: float
+    ) -> None:
         self.design, self.weight, self.matrix = objective.design, np.abs(objective.signed_weight), matrix
         self.suspects: dict[int, float] = {}
         self.before = np.where(bounded, len(free), np.arange(len(free)))
@@ -135,7 +152,7 @@ class _Regressions:
         for term in np.flatnonzero(free & ~bounded).tolist():
             known = lower[term:, : len(sound)]
             rest = matrix[term:, term] - known @ known[0]
-            if rest[0] > _SUSPECT_VARIANCE * max(matrix[term, term], 1e-2):
+            if rest[0] > least_variance * max(matrix[term, term], 1e-2):
                 lower[term:, len(sound)] = rest / np.sqrt(rest[0])
                 sound.append(term)
             else:
@@ -145,15 +162,14 @@ class _Regressions:
         last = np.flatnonzero(free & bounded)
         explained = solve_triangular(self.lower, matrix[np.ix_(self.sound, last)], lower=True) ** 2
         for term, left in zip(last.tolist(), matrix[last, last] - explained.sum(axis=0), strict=True):
-            if left <= _SUSPECT_VARIANCE * max(matrix[term, term], 1e-2):
+            if left <= least_variance * max(matrix[term, term], 1e-2):
                 self.suspects[term] = left
 
     def judge(self, rounding: Floats) -> tuple[dict[int, Floats], dict[int, tuple[Floats, Floats, float]]]:
         """The aliased terms with their combinations, and the others with their residuals too."""
-        rough = {
-            term: self._project(np.eye(1, len(rounding), term)[0], self.matrix[term], term)
-            for term in self.suspects
-        }
+        terms = np.array(list(self.suspects), dtype=int)
+        alone = 1.0 * (terms[:, None] == np.arange(len(rounding)))
+        rough = dict(zip(self.suspects, alone - self._explained(self.matrix[terms], terms), strict=True))
         aliased = {term: rough[term] for term in rough if self.suspects[term] < _UNRESOLVED_VARIANCE}
         # Nested categories alias terms by the hundred, and one random blend of them tests them all.
         if len(aliased) > 1:
@@ -171,19 +187,16 @@ class _Regressions:
                 residuals[term] = combination, residual, length
         return dict(sorted(aliased.items())), residuals
 
-    def _project(self, combination: Floats, products: Floats, term: int) -> Floats:
-        """Take away the part that the sound terms before `term` explain, given its products with them."""
-        count = int(np.searchsorted(self.sound, self.before[term]))
-        result = combination.copy()
-        if count:
-            earlier = self.sound[:count]
-            result[earlier] -= cho_solve(
-                (self.lower[:count, :count], True), products[earlier], check_finite=False
-            )
+    def _explained(self, products: Floats, terms: Ints) -> Floats:
+        """For each of `terms`, the regression on the sound terms before it, given the products with them."""
+        half = solve_triangular(self.lower, products[:, self.sound].T, lower=True, check_finite=False)
+        half *= self.sound[:, None] < self.before[terms]
+        result = np.zeros_like(products)
+        result[:, self.sound] = solve_triangular(self.lower, half, "T", lower=True, check_finite=False).T
         return result
 
     def _residual(self, rough: Floats, term: int) -> tuple[Floats, Floats, float]:
         products = weighted_sum(self.design, self.weight * self.design.times(rough))
-        combination = self._project(rough, products, term)
+        combination = rough - self._explained(products[None], np.array([term]))[0]
         residual = self.design.times(combination)
         return combination, residual, float(np.sqrt(self.weight @ residual**2))

@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from logitfit.data import Bools, Floats
-from logitfit.engine.objective import Objective
 from logitfit.estimators.basis import Basis, find_basis
 from logitfit.estimators.degeneracy import diagnose, refuse_if_mle, restrain
 from logitfit.estimators.estimate import Curvature, Estimate
@@ -33,7 +31,7 @@ def fit_likelihood(setup: Setup, trace: Trace) -> Estimate:
         theta = (solution := in_basis.minimize(penalty, start, trace)).theta
     if solution.converged:
         hessian, step = _newton_step(basis, penalty, theta)
-        if proves_overlap(basis.objective, basis.free, hessian, step):
+        if proves_overlap(basis.objective, basis.free, hessian, step, not setup.options.class_weight):
             return _finish(basis, penalty, theta, hessian, step, trace)
     separated = find_separated(basis, theta, trace)
     if separated.any():
@@ -66,10 +64,7 @@ def _converge(basis: Basis, minimizer: Minimizer, penalty: Penalty, theta: Float
         theta, objective = solution.theta, basis.objective
         if solution.converged or trace.remaining <= 0:
             break
-        margins = objective.margins(theta)
-        say = np.abs(objective.signed_weight) * expit(margins) * expit(-margins)
-        by_say = Objective(objective.design, say / max(say.sum(), 1e-300))
-        basis, theta, flat = basis.straightened(by_say, penalty.free & plain, theta)
+        basis, theta, flat = basis.straightened(theta, penalty.free & plain)
         if solution.status == Status.STALLED and basis.objective is objective and not flat.any():
             break
         minimizer, penalty = minimizer.over(basis.objective), penalty._replace(free=penalty.free & ~flat)

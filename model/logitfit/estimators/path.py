@@ -106,7 +106,11 @@ def _strengths(setup: Setup, slope: Floats) -> list[float]:
     if not active.any():
         return [1.0]
     units, slope = setup.penalty_units()[active].clip(1e-40, 1e40), np.abs(slope[active]).clip(min=1e-12)
-    top, bottom = 100 / units.min() ** 2, 0.01 / setup.design.rows / units.max() ** 2
+    # Many correlated terms can outweigh a ridge that would hold any one of them.
+    top, bottom = (
+        max(100 / units.min() ** 2, (units**-2.0).sum()),
+        0.01 / setup.design.rows / units.max() ** 2,
+    )
     if mix:
         top = (slope / units).max() / max(mix, 1e-3)
         lasso_bottom = 1e-4 * slope.max() / units.max() / mix

@@ -32,18 +32,25 @@ _FAR_MARGIN = 7
 _NEGLIGIBLE = 1e-7
 _MOST_ROUNDS = 60
 _LINEAR_PROGRAM_SECONDS = 60
+_LEAST_ROWS_PER_PROGRAM = 200
+_SURELY_POSITIVE = 1e-3
 _UNDECIDED = (
     "Could not tell whether the labels are separated, as the data is too ill-conditioned: add a penalty."
 )
 
 
-def proves_overlap(objective: Objective, free: Bools, hessian: Floats, step: Floats) -> bool:
-    """`step` is the Newton step that this exact Hessian gives."""
+def proves_overlap(
+    objective: Objective, free: Bools, hessian: Floats, step: Floats, standardised: bool = False
+) -> bool:
+    """`step` is the Newton step that this exact Hessian gives.
+
+    `standardised` says that no term's mean square is above 1 under the objective's own weights.
+    """
     if not is_well_conditioned(hessian / max(hessian.diagonal().max(), 1e-300), free, _LEAST_CURVATURE):
         return False
     weight = np.abs(objective.signed_weight)
-    # Standardised terms have mean square 1, which limits how long any one row can be.
-    if step @ step * len(step) < _SHORT_SHIFT**2 * weight.min():
+    # Mean squares of 1 limit how long any one row can be, which saves a pass.
+    if standardised and step @ step * len(step) < _SHORT_SHIFT**2 * weight.min():
         return True
     return bool(np.abs(objective.design.times(step)[weight > 0]).max() < _SHORT_SHIFT)
 
@@ -60,15 +67,17 @@ def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Flo
         objective = Objective(objective.design, np.sign(objective.signed_weight) / len(weight))
         aside = trace.aside(tol=1e-3, max_iter=ITERATIONS_BEFORE_DOUBT)
         theta = Minimizer(objective).minimize(Penalty.none(basis.free), np.zeros(size), aside).theta
-    null, theta = _unblocked_directions(Basis(objective, basis.free), theta, trace)
-    if null is not None:
-        in_terms = basis.to_terms(null)
-        limits = np.zeros((0, null.shape[1])) if limits is None else limits @ in_terms
-        directions = np.abs(in_terms @ _separating_span(objective, null, theta, limits))
-        if directions.size:
-            separated: Bools = (directions > _NEGLIGIBLE * directions.max(axis=0)).any(axis=1)
-            return separated & (np.arange(size) > 0)
-    return np.zeros(size, dtype=bool)
+    null, theta = _unblocked_directions(Basis(objective, basis.free, rounding=basis.rounding), theta, trace)
+    if null is None:
+        return np.zeros(size, dtype=bool)
+    limits = np.zeros((0, null.shape[1])) if limits is None else limits @ basis.to_terms(null)
+    directions = null @ _separating_span(objective, null, theta, limits)
+    # Rounding is cleared in the fit's basis, since near twins' huge coefficients would hide the other terms.
+    directions *= np.abs(directions) > _NEGLIGIBLE * np.abs(directions).max(axis=0)
+    separated: Bools = (
+        np.abs(basis.to_terms(directions)) > _NEGLIGIBLE * np.abs(directions).max(axis=0)
+    ).any(axis=1)
+    return separated & (np.arange(size) > 0)
 
 
 def _unblocked_directions(whole: Basis, theta: Floats, trace: Trace) -> tuple[Floats | None, Floats]:
@@ -87,7 +96,7 @@ def _unblocked_directions(whole: Basis, theta: Floats, trace: Trace) -> tuple[Fl
         if not kept.any() or ahead.min() > _NEGLIGIBLE:
             return np.eye(len(theta))[:, whole.free], theta
         if leaving.any():
-            part = find_basis(whole.objective.only(np.flatnonzero(kept)), whole.free)
+            part = find_basis(whole.objective.only(np.flatnonzero(kept)), whole.free, rounding=whole.rounding)
         else:
             aside = trace.aside(tol=1e-3, max_iter=6)
             theta = part.to_terms(Minimizer(objective, "newton").minimize(penalty, here, aside).theta)
@@ -108,26 +117,37 @@ def _separating_span(objective: Objective, null: Floats, theta: Floats, limits: 
     if not len(limits) and (sides[moved] * part.times(null @ guess)).min() > _NEGLIGIBLE:
         return np.eye(count)
     rows = np.column_stack([part.times(direction) for direction in (null / lengths).T]) * sides[moved, None]
-    rows, limits = _distinct_unit_rows(rows), _distinct_unit_rows(limits / lengths)
-    constraints = np.vstack([rows, limits])
-    strict = _can_be_positive(constraints)
-    if not strict[: len(rows)].any():
-        return np.zeros((count, 0))
-    if strict.all():
-        return np.eye(count)
-    tied = np.linalg.qr(constraints[~strict], mode="r")
-    span: Floats = null_space(tied, rcond=_NEGLIGIBLE) / lengths[:, None]
+    span: Floats = _span_of_cone(_unit_rows(np.vstack([limits / lengths, rows]))) / lengths[:, None]
     return span
 
 
-def _distinct_unit_rows(rows: Floats) -> Floats:
+def _unit_rows(rows: Floats) -> Floats:
     lengths = np.linalg.norm(rows, axis=1)
-    unit = rows[lengths > _NEGLIGIBLE] / lengths[lengths > _NEGLIGIBLE, None]
-    return np.unique(unit.round(12) + 0.0, axis=0)
+    unit: Floats = rows[lengths > _NEGLIGIBLE] / lengths[lengths > _NEGLIGIBLE, None]
+    return unit
 
 
-def _can_be_positive(rows: Floats) -> Bools:
-    """Which products row·v can be above 0 while none is below: maximise Σt with 0 ≤ t ≤ min(1, row·v)."""
+def _span_of_cone(rows: Floats) -> Floats:
+    """Of the directions v with no row·v below 0. Few rows bound them, so others join as they object."""
+    batch = max(_LEAST_ROWS_PER_PROGRAM, 4 * rows.shape[1])
+    chosen = np.arange(len(rows)) % -(-len(rows) // batch) == 0
+    while True:
+        tied, direction = _widest_direction(np.unique(rows[chosen].round(12) + 0.0, axis=0))
+        span = (
+            null_space(np.linalg.qr(tied, mode="r"), rcond=_NEGLIGIBLE)
+            if len(tied)
+            else np.eye(len(direction))
+        )
+        products = rows @ direction
+        doubtful = np.flatnonzero(~chosen & (products < _SURELY_POSITIVE))
+        doubtful = doubtful[np.linalg.norm(rows[doubtful] @ span, axis=1) > _NEGLIGIBLE]
+        if not len(doubtful):
+            return span
+        chosen[doubtful[np.argsort(products[doubtful])][:: -(-len(doubtful) // batch)]] = True
+
+
+def _widest_direction(rows: Floats) -> tuple[Floats, Floats]:
+    """The rows that must stay at 0, and a v that lifts the rest: maximise Σt, 0 ≤ t ≤ min(1, row·v)."""
     count, width = rows.shape
     constraints: Any = hstack([csr_array(-rows), eye_array(count)])
     result: Any = linprog(
@@ -139,5 +159,4 @@ def _can_be_positive(rows: Floats) -> Bools:
     )
     if not result.success:
         raise FitError(_UNDECIDED)
-    strict: Bools = result.x[width:] > 0.5
-    return strict
+    return rows[result.x[width:] < 0.5], result.x[:width]

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import brentq
 from scipy.special import chdtrc, entr, expit
 
@@ -76,12 +77,12 @@ def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, Ch
         if not len(terms):
             continue
         errors = np.sqrt(found.matrix.diagonal()[terms])
-        values, vectors = np.linalg.eigh(found.matrix[np.ix_(terms, terms)] / np.outer(errors, errors))
+        correlation = found.matrix[np.ix_(terms, terms)] / np.outer(errors, errors)
+        factor, order, rank, _ = lapack.dpstrf(correlation, tol=1e-10)
         # With fewer clusters than levels, the covariance has too low a rank for any joint test.
-        if values[0] > 1e-12 * values[-1]:
-            tests[feature.name] = _chi_square(
-                float(((theta[terms] / errors @ vectors) ** 2 / values).sum()), len(terms)
-            )
+        if rank == len(terms):
+            independent = solve_triangular(factor, (theta[terms] / errors)[order - 1], "T")
+            tests[feature.name] = _chi_square(float(independent @ independent), len(terms))
     return tests
 
 

@@ -57,10 +57,10 @@ def left_after_step(distance: Vector, previous: Vector) -> Vector:
     return xp.where(previous < 1, xp.clip(4 * distance / (previous + 1e-300), 0.1, 1), 1)
 
 
-def longest_length(theta: Vector, direction: Vector) -> Vector:
+def within_reach(theta: Vector, direction: Vector) -> Vector:
     """Where the loss is nearly flat a Newton step is huge, so it may only multiply the coefficients."""
     reach = 10 * (1 + abs(theta).max())
-    return reach / theta.__array_namespace__().maximum(reach, abs(direction).max())
+    return direction * (reach / theta.__array_namespace__().maximum(reach, abs(direction).max()))
 
 
 def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> State:
@@ -80,7 +80,8 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
     iteration, distance = state.iteration + accepted, choose(found.distance, state.distance)
     left = distance * left_after_step(distance, state.distance)
     converged = accepted & (left <= problem.tol / 2)
-    stalled = ~(choose(jnp.ones(()), shorter) > SHORTEST_STEP) | jnp.isnan(distance)
+    length = choose(jnp.ones(()), shorter)
+    stalled = ~(length > SHORTEST_STEP) | jnp.isnan(distance)
     status = jnp.select(
         [converged, stalled, iteration >= problem.max_iter],
         [Status.CONVERGED, Status.STALLED, Status.OUT_OF_ITERATIONS],
@@ -91,8 +92,8 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
     theta = jnp.where(converged & penalty.free, last, choose(trial, state.theta))
     search = Search(
         choose(found.gradient, search.gradient),
-        choose(found.direction, search.direction),
-        choose(longest_length(trial, found.direction), shorter),
+        choose(within_reach(trial, found.direction), search.direction),
+        length,
         found.memory,
     )
     distance = jnp.where(converged, left, distance)

@@ -23,6 +23,10 @@ from logitfit.solvers.solution import Solution, Status, Trace
 _WORK_OF_A_CHEAP_HESSIAN = 1.5e6
 _TERMS_ALWAYS_WORTH_A_HESSIAN = 300
 _SAMPLE_ROWS_PER_TERM_TO_FIT = 30
+_TERMS_ALWAYS_WORTH_FACTORING = 400
+_FLOPS_WORTH_A_CELL = 300
+_ITERATIONS_BEFORE_FACTORING = 200
+_ROUGH_TOL = 1e-3
 _WIDTH_WORTH_FLOAT32 = 64
 
 
@@ -51,9 +55,8 @@ class Minimizer:
         if self.solver == "lbfgs":
             return self._with_diagonal(penalty, theta, trace)
         if not penalty.is_smooth:
-            start = theta if warm else self._fit_sample(penalty, theta, trace)
-            return self._proximal.minimize(penalty, start, trace) or self._with_diagonal(
-                penalty, start, trace
+            return self._with_kinks(
+                penalty, theta if warm else self._fit_sample(penalty, theta, trace), trace
             )
         if self.solver == "newton" or design.hessian_work + design.size**3 / 100 < _WORK_OF_A_CHEAP_HESSIAN:
             if design.hessian_work < 2 * WORK_PER_CALL:
@@ -82,6 +85,21 @@ class Minimizer:
             return (objective if exact or sample is None else sample).derivatives(theta, terms)[2]
 
         return ProximalNewton(objective.evaluate, hessian_of, patience=0 if self.solver == "newton" else 2)
+
+    def _with_kinks(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
+        """Proximal Newton, but where its factorisations dwarf a pass, L-BFGS does all but the last steps."""
+        most = max(
+            _TERMS_ALWAYS_WORTH_FACTORING, np.cbrt(_FLOPS_WORTH_A_CELL * self.objective.design.gradient_work)
+        )
+        if solution := self._proximal.minimize(
+            penalty, theta, trace, np.inf if self.solver == "newton" else most
+        ):
+            return solution
+        if trace.tol >= _ROUGH_TOL:
+            return self._with_diagonal(penalty, theta, trace)
+        with trace.at_most(_ITERATIONS_BEFORE_FACTORING):
+            theta = self._with_diagonal(penalty, theta, trace).theta
+        return self._proximal.minimize(penalty, theta, trace) or self._with_diagonal(penalty, theta, trace)
 
     def _fit_sample(self, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
         """A cheap start: the sample's own optimum."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitfit.data import Floats, Ints
 from logitfit.limits import MAX_HESSIAN_TERMS
-from logitfit.solvers.descent import SHORTEST_STEP, improves, left_after_step, longest_length, step_size
+from logitfit.solvers.descent import SHORTEST_STEP, improves, left_after_step, step_size, within_reach
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
@@ -30,14 +30,18 @@ class ProximalNewton:
     terms: Ints | None = None
     hessian: Floats | None = None
 
-    def minimize(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution | None:
-        """None if more terms must move than a Hessian can hold."""
+    def minimize(
+        self, penalty: Penalty, theta: Floats, trace: Trace, most: float = np.inf
+    ) -> Solution | None:
+        """None if more terms must move than `most`, or than a Hessian can hold."""
         loss, gradient = self.evaluate(theta)
         loss += penalty.value(theta)
         trace.record([loss], np.inf)
         previous, slow_steps, renewals = np.inf, 0, 0
         while True:
             slope, interior = penalty.slope(theta, gradient), penalty.interior(theta)
+            if interior.sum() > most:
+                return None
             wanted = interior | (slope != 0)
             covered = self.terms is not None and wanted[self.terms].sum() == wanted.sum()
             if self.terms is None or self.hessian is None or not covered or slow_steps >= self.patience:
@@ -68,9 +72,10 @@ class ProximalNewton:
     def _search(
         self, penalty: Penalty, theta: Floats, loss: float, gradient: Floats, target: Floats
     ) -> tuple[Floats, float, Floats] | None:
-        length = longest_length(theta, target - theta)
+        length, direction = 1.0, within_reach(theta, target - theta)
         while length > SHORTEST_STEP:
-            trial = target if length == 1 else theta + length * (target - theta)
+            # Rounding must not move a term off the kink or bound that the target puts it on.
+            trial = np.where(length * direction == target - theta, target, theta + length * direction)
             new_loss, new_gradient = self.evaluate(trial)
             new_loss, move = new_loss + penalty.value(trial), trial - theta
             along = (gradient + penalty.ridge * theta) @ move + penalty.lasso @ (
