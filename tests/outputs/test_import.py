@@ -153,3 +153,9 @@ def test_an_odd_model_that_is_accepted_never_fails_a_request(api, exported, path
             request = {"model": "odd", "data": rows, "explain": True, "interval": 0.9, "reasons": 2}
             replies.append(api.post("/predict", json=request, headers={"Accept": accept}))
         assert {reply.status_code for reply in replies} <= {200, 422}
+
+
+def test_a_model_with_only_an_intercept_can_be_imported(api):
+    model = api.train(data={"x": [1, 2, 3, 4], "y": [0, 1, 1, 1]}, target="y", features=[])
+    twin = ok(api.post("/models/import", content=api.get(f"/models/{model['ref']}/export").content), 201)
+    assert api.predict(twin["ref"], data=[{}])["probabilities"] == pytest.approx([0.75])

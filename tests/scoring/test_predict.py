@@ -333,3 +333,8 @@ def test_the_sweep_of_dead_requests_files_spares_a_slow_upload(service, api, toy
 
     scores = table_of(send_file(api, slowly(), CSV, STREAM, model=toy_model))["probability"]
     assert scores.to_numpy() == pytest.approx(np.array([0.75] * 300_000 + [0.25]), abs=1e-6)
+
+
+def test_rows_that_each_bring_their_own_key_are_scored(api, toy_model):
+    rows = [{"a": row % 2, "b": 0, f"note {row}": 1} for row in range(1000)]
+    assert api.predict(toy_model, data=rows)["probabilities"] == pytest.approx([0.25, 0.75] * 500, abs=1e-6)

@@ -64,6 +64,7 @@ def test_rows_are_split_from_the_small_fields(parse):
         ('{"X": [[-Infinity]]}', "NaN or infinity"),
         ('{"X": [[1e999]]}', "NaN or infinity"),
         ('{"X": [[1]', "not valid JSON"),
+        ("age,plan", "To send a file"),
         ('["X"]', "must be a JSON object"),
         ('{"X": ' + "[" * 100_000, "nested 100,001 levels deep"),
     ],

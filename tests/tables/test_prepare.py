@@ -35,6 +35,7 @@ def table(**columns):
         ("é b", ["e\u0301 b", "é\xa0b"]),
         ("9007199254740993", [9007199254740993, "9007199254740993.0"]),
         ("1e999", ["1e999"]),
+        pytest.param("1" * 10**6 + "x", ["1" * 10**6 + "x "], id="a million digits"),
     ],
 )
 def test_spellings_of_one_level(level, spellings):

@@ -93,6 +93,13 @@ def test_a_ragged_row_is_refused_at_scoring_too():
         ('x,y\n"1,234",0\n5,1', "decimal=", {"decimal": "."}, [1234, 5]),
         ("x;y\n1.234;0\n5;1", "decimal=", {"decimal": ","}, [1234, 5]),
         ('x,tags,y\n1.234,"1,2",0\n5,3,1', "decimal=", {"decimal": "."}, [1.234, 5]),
+        pytest.param(
+            as_workbook(data=[["x", "z", "y"], ["1.234", "0,5", 0], ["5", "1", 1]]),
+            *("decimal=", {"decimal": ","}, [1234, 5]),
+            id="xlsx",
+        ),
+        ("x;version;y\n1,234;2.5;0\n5;3;1", "decimal=", {"decimal": ","}, [1.234, 5]),
+        ("x\ttags\ty\n1.234\t1,2\t0\n5\t3\t1", "decimal=", {"decimal": "."}, [1.234, 5]),
         ("x,y\n1,0\n?,1\n3,1", "'?' in row 2", {"missing_values": ("?",)}, [1, None, 3]),
         ("x,y\n1,0\n2,1\n3+,1", "categorical", {"types": {"x": "category"}}, ["1", "2", "3+"]),
         ("x,y\n$1,0\n$2,1\n€3,1", "'€3' in row 3", {"missing_values": ("€3",)}, [1, 2, None]),

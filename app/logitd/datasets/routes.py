@@ -37,14 +37,20 @@ async def upload_dataset(
     if content_type.lower().startswith("multipart/"):
         receive = FilePart(receive, content_type)
     with services.storage.scratch() as folder:
-        content, stored = await read_or_spool(receive, folder / "upload"), folder / "rows.arrow"
+        upload, stored = folder / "upload", folder / "rows.arrow"
+        content = await read_or_spool(receive, upload)
         run = (
             asyncio.to_thread
             if isinstance(content, bytes) and not is_packed(content)
             else services.helpers.run
         )
         profile = await run(ingest, content, stored, query.options(), services.settings.input_limits)
-        dataset = _dataset(await asyncio.to_thread(add_dataset, services, stored, asdict(profile)))
+        # Deleting a big file takes long enough to hold up scoring, and can pass while the disk syncs.
+        row, _ = await asyncio.gather(
+            asyncio.to_thread(add_dataset, services, stored, asdict(profile)),
+            asyncio.to_thread(upload.unlink, missing_ok=True),
+        )
+    dataset = _dataset(row)
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 

@@ -12,7 +12,7 @@ from logitfit.scoring.scorer import ScoreOptions
 def write_evaluation(
     served: Served, options: EvaluationOptions, body: Body, dataset: Path | None, workspace: Workspace
 ) -> Outcome:
-    examples = body.examples(dataset)
+    examples = body.examples(dataset, workspace)
     workspace.spend(examples.rows, served.scorer.cells_per_row(examples.rows, ScoreOptions()))
     found = evaluate(served.model, served.scorer, examples, options)
     reply = EvaluationReply(

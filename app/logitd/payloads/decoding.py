@@ -77,4 +77,9 @@ def _fault(error: orjson.JSONDecodeError) -> str:
     rest = error.doc[error.pos : error.pos + 9].lstrip("-").lower()
     if rest.startswith(("nan", "inf")) or "infinity" in error.msg:
         return f"The JSON has NaN or infinity at {place}: send finite numbers, and null for a gap in data."
+    if not error.doc.lstrip().startswith(("{", "[")):
+        return (
+            "The body is not valid JSON. To send a file, upload it to /datasets, "
+            "or give /predict its Content-Type."
+        )
     return f"The body is not valid JSON: {error.msg} at {place}."

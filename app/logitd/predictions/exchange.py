@@ -45,7 +45,11 @@ class Body:
     def payload(self) -> Payload:
         return parse_body(self.read(), self.limits)
 
-    def examples(self, dataset: Path | None) -> Examples:
+    def examples(self, dataset: Path | None, workspace: "Workspace") -> Examples:
+        rows = self.payload.data
+        # Rows that each bring their own keys make a table far larger than their text.
+        if type(rows) is list and {dict}.issuperset(map(type, rows)):
+            workspace.afford(len(rows) * len(set().union(*rows)))
         return self.payload.examples(None if dataset is None else read_dataset(dataset))
 
     async def options(self, services: Services, validate: Callable[[dict[str, Any]], T]) -> T:
@@ -84,10 +88,13 @@ class Workspace:
     def spend(self, rows: Rows, cells_per_row: int) -> Rows:
         """Call before working on rows. Past the budget, the task starts again in a helper."""
         count = row_count(rows) if isinstance(rows, Matrix) else row_count(rows) + _ROWS_A_COLUMN_COSTS
-        self.cells -= count * max(cells_per_row, 1)
-        if self.cells < 0:
-            raise _TooMuchWork
+        self.cells -= self.afford(count * max(cells_per_row, 1))
         return rows
+
+    def afford(self, cells: int) -> int:
+        if cells > self.cells:
+            raise _TooMuchWork
+        return cells
 
 
 @dataclass

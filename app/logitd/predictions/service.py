@@ -34,7 +34,7 @@ class Predict:
     def __call__(self, workspace: Workspace) -> Outcome:
         served, options = self.served, self.options
         outcome = Outcome(self.media_type, reply_headers(served))
-        rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches())
+        rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches(workspace))
         scores = self._tallied(served.scorer.score(rows, options), outcome)
         if self.media_type in TABLE_TYPES:
             write_table(scores, served, options, workspace.output, self.media_type)
@@ -46,11 +46,11 @@ class Predict:
         costly = self.options.explain or self.options.reasons or self.options.interval
         return self.served.scorer.cells_per_row(rows, self.options) * (_COST_OF_EXPLAINING if costly else 1)
 
-    def _batches(self) -> Iterable[Rows]:
+    def _batches(self, workspace: Workspace) -> Iterable[Rows]:
         if self.file is not None:
             columns = [*self.served.input_names, *self.options.keep]
             return read_batches(self.body.content, self.file, self.body.limits, columns)
-        examples = self.body.examples(self.dataset)
+        examples = self.body.examples(self.dataset, workspace)
         if examples.y is not None or examples.sample_weight is not None:
             raise InputError("/predict takes no y or sample_weight: drop it, or use /models/{ref}/evaluate.")
         return [examples.rows]

@@ -54,7 +54,7 @@ def _are_counts(*counts: int) -> bool:
 
 def _check_schema(schema: Schema) -> None:
     names = [feature.name for feature in schema.features]
-    _require(names and _are_distinct(names), "schema.features", "be one or more, with distinct names")
+    _require(_are_distinct(names), "schema.features", "have distinct names")
     _require(schema.target not in names, "schema.target", "not be a feature")
     categories = {feature.name for feature in schema.features if feature.type == "category"}
     _require(

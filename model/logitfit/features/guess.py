@@ -29,7 +29,7 @@ _LIKE_ID = re.compile(
 )
 # In a table with a row for each day or dose, these count the rows and are still features.
 _LIKE_MEASURE = re.compile(
-    r"x\d*|t|(?i:(.*[\W_])?(age|dose|time|trial|period|(minute|hour|day|week|month|quarter|year)s?)([\W_].*)?)"
+    r"^(x\d*|t)$|(?i:(^|[\W_])(age|dose|time|trial|period|(minute|hour|day|week|month|year)s?)($|[\W_]))"
 )
 # Spares plain words the cost of the full parsers.
 _LIKE_NUMBER = re.compile(r"^[\W\d]*\d(?:[eE][+-]?\d+)?\W*$")
@@ -119,7 +119,10 @@ def _mostly(source: Source, readable: Bools) -> bool:
 
 def _are_codes(texts: pa.Array) -> bool:
     """Digits with a leading zero, or too many for an integer."""
-    return bool(matches(texts, rf"{CODE}|^\d{{20,}}$").any())
+    # A space, a sign and 0 all sort before 1, which rules out most rows faster than the pattern can.
+    lengths = pc.binary_length(texts)
+    suspect = pc.or_(pc.and_(pc.less(texts, "1"), pc.greater(lengths, 1)), pc.greater_equal(lengths, 20))
+    return bool(matches(texts.filter(suspect), rf"{CODE}|^\d{{20,}}$").any())
 
 
 def _as_number(source: Source) -> Source:
@@ -170,7 +173,7 @@ def _identifier(name: str, numbers: Floats) -> str | None:
         and (first := numbers.item(0)) in (0, 1)
         and numbers.item(-1) == first + rows - 1
     ):
-        return COUNTER if (np.diff(numbers) == 1).all() and not _LIKE_MEASURE.fullmatch(name) else None
+        return COUNTER if (np.diff(numbers) == 1).all() and not _LIKE_MEASURE.search(name) else None
     return None
 
 

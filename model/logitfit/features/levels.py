@@ -11,9 +11,9 @@ GAP_TEXTS = frozenset(
 ANSWERS = frozenset(["yes", "no", "y", "n"])
 """Words that are the same level in any letter case."""
 
-# A leading zero makes a code, not a number.
+# A leading zero makes a code, not a number. No run of digits can match in two ways, so failing is quick.
 _NUMBER = re.compile(
-    r"[+-]?(?:(?P<whole>0|[1-9]\d*)(?:\.0*)?|(?!0\d)(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re.A
+    r"[+-]?(?:(?P<whole>0|[1-9]\d*)(?:\.0*)?|(?!0\d)(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)", re.A
 )
 
 

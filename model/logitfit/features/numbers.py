@@ -62,6 +62,15 @@ def decimal_votes(texts: pa.Array) -> tuple[int, int]:
     return int(np.count_nonzero(point & ~comma)), int(np.count_nonzero(comma & ~point))
 
 
+def settled_mark(usual: Decimal, shown: Decimal) -> Decimal:
+    """The mark that other values show may settle a doubt or raise one, but never turns 1.234 into 1234."""
+    if shown is None:
+        return usual
+    if usual in (",", ";"):
+        return "," if shown == "," else None
+    return "." if shown == "." else ";"
+
+
 def parse_numbers(texts: pa.Array, decimal: Decimal) -> tuple[Floats, Bools]:
     """The numbers, NaN where a text is none; and which texts could be either of two numbers."""
     bare = _bare(texts)

@@ -85,8 +85,8 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
             roles.with_gaps.append((source, column))
     if not features and spec.features != [] and roles.ignored:
         raise InputError(
-            f"No feature is left, since {listed(list(roles.ignored))} look like dates or identifiers, "
-            "or are empty: name the columns to use in features."
+            f"No feature is left once dates, identifiers and empty columns ({listed(list(roles.ignored))}) "
+            "are left out: name the columns to use in features."
         )
     roles.inputs = features
     marks = {mark for source in sources.values() for mark in source.facts.missing_values}

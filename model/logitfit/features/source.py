@@ -17,7 +17,14 @@ from logitfit.features.columns import CategoryColumn, NumberColumn
 from logitfit.features.dates import days_of, parse_dates
 from logitfit.features.facts import NO_FACTS, Facts, facts_of
 from logitfit.features.levels import level_text, loose_name, merge_answers, numbers_among, sort_levels
-from logitfit.features.numbers import decimal_votes, matches, parse_numbers, plain_numbers
+from logitfit.features.numbers import (
+    Decimal,
+    decimal_votes,
+    matches,
+    parse_numbers,
+    plain_numbers,
+    settled_mark,
+)
 from logitfit.features.schema import Schema
 from logitfit.features.wording import listed, quoted
 
@@ -136,13 +143,8 @@ class Source:
 
     def parsed_numbers(self, texts: pa.Array) -> tuple[Floats, Bools]:
         point, comma = (0, 0) if self.facts.decimal_stated else decimal_votes(texts)
-        decimal = self.facts.decimal
-        # Other rows may settle a doubt, or raise one, but never turn a row's 1.234 into 1234 or back.
-        if point != comma and decimal in (",", ";"):
-            decimal = "," if comma > point else None
-        elif point != comma:
-            decimal = "." if point > comma else ";"
-        return parse_numbers(texts, decimal)
+        shown: Decimal = None if point == comma else "." if point > comma else ","
+        return parse_numbers(texts, settled_mark(self.facts.decimal, shown))
 
     def _written_numbers(self) -> Floats:
         texts, indices = self.distinct

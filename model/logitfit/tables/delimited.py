@@ -12,6 +12,7 @@ from pyarrow import csv
 
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_text
+from logitfit.features.numbers import Decimal, settled_mark
 from logitfit.features.wording import counted
 from logitfit.tables.header import sample_decimal, without_empty_rows
 from logitfit.tables.layout import BLOCK_BYTES, find_layout, is_filler
@@ -28,9 +29,8 @@ class DelimitedReader(TableReader):
         self._layout = layout = find_layout(content)
         limits.check_shape(0, len(layout.header))
         self._names = column_names(layout.header)
-        decimal = sample_decimal(layout.rows) or (";" if layout.delimiter == ";" else None)
-        # Among commas, a quoted 1,2 may be a list, so it cannot make another column's 1.234 a thousand.
-        self._facts = options.facts(";" if decimal == layout.delimiter == "," else decimal)
+        usual: Decimal = ";" if layout.delimiter == ";" else None
+        self._facts = options.facts(settled_mark(usual, sample_decimal(layout.rows)))
         self._body = content[layout.start :]
         self._has_quotes = _holds(self._body, _QUOTE)
         # Arrow opens a quote only at the very start of a field.

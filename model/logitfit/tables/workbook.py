@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from dataclasses import replace
 
 import fastexcel
 import pyarrow as pa
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_text
+from logitfit.features.facts import Facts
 from logitfit.features.numbers import matches
 from logitfit.features.wording import listed, quoted
-from logitfit.tables.header import SAMPLE_ROWS, header_row, without_empty_rows
+from logitfit.tables.header import SAMPLE_ROWS, header_row, sample_decimal, without_empty_rows
 from logitfit.tables.reader import TableReader, column_names, labelled
 
 _COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,8})\d"""), re.compile(rb"""r=["'][A-Z]*(\d{1,12})""")
@@ -39,7 +41,16 @@ class WorkbookReader(TableReader):
             floats = book.load_sheet(sheet, header_row=None, skip_rows=index + 1, dtypes="float").to_arrow()
             columns = list(map(_with_exact_numbers, columns, floats.columns))
         table = pa.Table.from_arrays(list(map(_whole_as_integers, columns)), names=names)
-        return labelled(without_empty_rows(table), self.options.facts())
+        return labelled(without_empty_rows(table), self._facts(table))
+
+    def _facts(self, table: pa.Table) -> Facts:
+        """For numbers that were stored as text."""
+        texts = [column[:SAMPLE_ROWS].drop_null().to_pylist() for column in table if is_text(column.type)]
+        decimal = sample_decimal(texts)
+        if decimal != "," or self.options.decimal:
+            return self.options.facts(decimal)
+        # Beside 1,5 in text, 1.234 may be text for a thousand or a true number, so it stays in doubt.
+        return replace(self.options.facts(";"), decimal_stated=True)
 
     def _with_words(self, column: pa.Array, texts: pa.Array) -> pa.Array:
         """In a column with no other text, fastexcel takes None and other words of its own for gaps."""
