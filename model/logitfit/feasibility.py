@@ -22,7 +22,7 @@ _LARGEST_OFFSET = 10_000
 
 def check(training: TrainingSet, spec: Spec) -> Schema:
     """Raises InputError, or else gives the schema that a fit will use."""
-    options, schema = spec.hyperparameters, schema_for(training, spec)
+    options, schema = spec.hyperparameters, _schema(training, spec)
     _check_names(schema, options)
     _check_width(training, spec, len(schema.term_means))
     class_weights(training, options)
@@ -42,20 +42,23 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
     return schema
 
 
-def schema_for(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Schema:
+def _schema(training: TrainingSet, spec: Spec) -> Schema:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
-    options, schema = spec.hyperparameters, learn_schema(training, spec, in_fold)
+    options, schema = spec.hyperparameters, learn_schema(training, spec)
+    may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd)
     if (
-        options.estimator != "auto"
-        or options.penalized
-        or options.uses_gd
-        or isinstance(training.inputs, Matrix)
+        may_turn
+        and not isinstance(training.inputs, Matrix)
+        and is_wide(training, spec, len(schema.term_means))
     ):
-        return schema
-    if not is_wide(training, spec, len(schema.term_means)):
-        return schema
-    ridge = replace(options, penalty="cv", covariance="none", cluster=None)
-    return learn_schema(training, replace(spec, hyperparameters=ridge), in_fold)
+        return learn_schema(training, as_ridge(spec))
+    return schema
+
+
+def as_ridge(spec: Spec) -> Spec:
+    """The request that `auto` makes of a wide table."""
+    options = replace(spec.hyperparameters, penalty="cv", covariance="none", cluster=None)
+    return replace(spec, hyperparameters=options)
 
 
 def is_wide(training: TrainingSet, spec: Spec, terms: int) -> bool:

@@ -26,12 +26,16 @@ class Fit:
     equation: Equation
 
 
-def fit(training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | None = None) -> Fit:
+def fit(
+    training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | None = None, in_fold: bool = False
+) -> Fit:
     """`schema` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
     report = report or Reporter()
     with runtime.fitting():
         setup = set_up(training, spec, schema, report.again)
-        estimate = _estimate(setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report))
+        estimate = _estimate(
+            setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report), in_fold
+        )
     alpha, beta = setup.in_callers_units(estimate.theta)
     equation = Equation(
         schema=schema,
@@ -44,7 +48,7 @@ def fit(training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | No
     return Fit(setup, estimate, equation)
 
 
-def _estimate(setup: Setup, trace: Trace) -> Estimate:
+def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
     options = setup.options
     if options.uses_gd:
         return fit_stepped(setup, trace)
@@ -52,5 +56,6 @@ def _estimate(setup: Setup, trace: Trace) -> Estimate:
         return fit_linear(setup, trace)
     if options.estimator == "firth":
         return fit_firth(setup, trace)
-    too_wide = options.estimator == "auto" and is_wide(setup.training, setup.spec, setup.design.size - 1)
+    may_turn = options.estimator == "auto" and not in_fold
+    too_wide = may_turn and is_wide(setup.training, setup.spec, setup.design.size - 1)
     return fit_penalized(setup, trace) if options.penalized or too_wide else fit_likelihood(setup, trace)

@@ -49,7 +49,7 @@ def train(
     with runtime.fitting():
         found = uncertainty(setup, estimate)
     held_out = spec.validation and validate(
-        training, spec, spec.validation, report.part(main_share, 0.9, "validating")
+        training, spec, spec.validation, estimate.estimator, report.part(main_share, 0.9, "validating")
     )
     compiling = runtime.compile_seconds() - compiling_before
     fitting = max(0.0, time.perf_counter() - loaded - compiling)
@@ -75,7 +75,11 @@ def train(
         negative=training.negative,
         threshold=float(threshold),
         covariance=in_callers_units(setup, found) if found else None,
-        hyperparameters=replace(setup.options, penalty=float(estimate.penalty)),
+        hyperparameters=replace(
+            setup.options,
+            penalty=float(estimate.penalty),
+            covariance=found.kind if found else setup.options.covariance,
+        ),
         validation=spec.validation,
         weight_type=spec.weight_type,
         converged=estimate.converged,

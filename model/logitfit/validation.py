@@ -10,10 +10,11 @@ from logitfit.evaluation.folds import splits
 from logitfit.evaluation.metrics import measure
 from logitfit.evaluation.records import Confusion, Metrics
 from logitfit.evaluation.threshold import choose_threshold
-from logitfit.feasibility import schema_for
+from logitfit.feasibility import as_ridge
 from logitfit.features.columns import TrainingSet
+from logitfit.features.learn import learn_schema
 from logitfit.fitting import fit
-from logitfit.model import Equation
+from logitfit.model import Equation, Estimator
 from logitfit.options import Spec, Validation
 from logitfit.progress import Reporter
 from logitfit.scoring.margins import Effects, probabilities, recode
@@ -30,16 +31,21 @@ def scores_of(equation: Equation, rows: TrainingSet) -> Floats:
     return Effects(equation).margins(recode(equation.schema, rows.inputs), rows.offset, len(rows))
 
 
-def validate(training: TrainingSet, spec: Spec, validation: Validation, report: Reporter) -> HeldOut:
+def validate(
+    training: TrainingSet, spec: Spec, validation: Validation, estimator: Estimator, report: Reporter
+) -> HeldOut:
+    """The folds have a penalty exactly if the saved model has, whose `estimator` this is."""
     folds = splits(training, validation, spec.hyperparameters.seed)
     if spec.hyperparameters.estimator == "mle":
         # A fold can be separated though all the rows are not.
         spec = replace(spec, hyperparameters=replace(spec.hyperparameters, estimator="auto"))
+    elif estimator == "penalized" and not spec.hyperparameters.penalized:
+        spec = as_ridge(spec)
     scores, flagged = np.full(len(training), np.nan), np.zeros(len(training), dtype=bool)
     for index, (fitted, held_out) in enumerate(folds):
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
-            equation = fit(part, spec, schema_for(part, spec, in_fold=True), here).equation
+            equation = fit(part, spec, learn_schema(part, spec, in_fold=True), here, in_fold=True).equation
         except (FitError, InputError) as error:
             raise FitError(f"In validation fold {index + 1}: {error}") from error
         threshold = spec.threshold

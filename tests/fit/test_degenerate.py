@@ -224,6 +224,7 @@ def test_the_ridge_for_a_wide_table_is_the_one_that_can_be_asked_for():
     chosen, asked = fit_table(data, **options), fit_table(data, penalty="cv", **options)
     assert "plan[basic]" in chosen.schema.terms
     assert theta(chosen) == pytest.approx(theta(asked))
+    assert chosen.metrics.validation.log_loss == pytest.approx(asked.metrics.validation.log_loss)
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": 1e-9, "unpenalized": ["x0", "x3"]}])

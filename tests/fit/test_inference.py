@@ -72,7 +72,7 @@ def test_sampling_weights_give_robust_errors_whatever_their_scale():
     assert model.covariance.std_errors == pytest.approx(
         sandwich(model, DATA.w.to_numpy(), np.arange(400)), rel=1e-5
     )
-    assert model.statistics.likelihood_ratio is None
+    assert (model.statistics.likelihood_ratio, model.hyperparameters.covariance) == (None, "robust")
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"1": 3.0}])

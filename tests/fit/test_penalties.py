@@ -124,3 +124,19 @@ def test_the_ridge_path_starts_near_the_null_model_however_many_terms_act_togeth
     y = X.mean(axis=1) > 0
     path = fit_matrix(X, y, penalty="cv").path
     assert path.log_loss[0] > 0.55 > 2 * min(path.log_loss)
+
+
+def test_empty_columns_change_no_other_coefficient():
+    X, y = matrix(columns=6)
+    X[X < 0.5] = 0
+    places = np.arange(6) * 500 + 7
+    spaced = np.zeros((300, 3500))
+    spaced[:, places] = X
+    options = {"penalty": 0.01, "l1_ratio": 0.5}
+    model = fit_matrix(
+        sparse.csr_array(spaced), y, unpenalized=["x0", "x7"], bounds={"x507": (0.25, 0.3)}, **options
+    )
+    plain = fit_matrix(X, y, unpenalized=["x0"], bounds={"x1": (0.25, 0.3)}, **options)
+    assert theta(model)[[0, *(places + 1)]] == pytest.approx(theta(plain), abs=1e-6)
+    assert np.count_nonzero(model.beta) == np.count_nonzero(plain.beta)
+    assert (model.diagnostics.aliased, model.diagnostics.at_bound) == (["x0"], ["x507"])

@@ -64,3 +64,12 @@ def test_an_impossible_request_says_what_to_change(options, words):
 def test_an_offset_that_cannot_be_log_odds_is_refused():
     with pytest.raises(InputError, match=r"'shift'.*logarithm"):
         fit_table(frame().assign(shift=np.arange(400) * 1e4), features=FEATURES, offset="shift")
+
+
+def test_folds_with_fewer_rows_than_terms_get_no_ridge_that_the_saved_model_lacks():
+    (X, y), folds = matrix(12, 8), Validation(folds=2)
+    model, scores = fit_matrix(X, y, validation=folds), np.zeros(12)
+    for fitted, held_out in splits(TrainingSet(inputs=[], y=y == 1), folds, 0):
+        # Six rows alias all but the first five columns.
+        scores[held_out] = log_odds(fit_matrix(X[fitted, :5], y[fitted]), X[held_out, :5])
+    assert model.metrics.validation.log_loss == pytest.approx(log_loss(y, expit(scores)))

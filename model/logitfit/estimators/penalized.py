@@ -1,14 +1,16 @@
 """Ridge, lasso and elastic net."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from logitfit.data import Bools, Floats, Ints
+from logitfit.data import Bools, Floats, Ints, Matrix
 from logitfit.errors import InputError
 from logitfit.estimators.basis import Basis, find_basis
 from logitfit.estimators.degeneracy import diagnose, restrain
 from logitfit.estimators.estimate import Estimate
 from logitfit.estimators.path import choose_penalty
-from logitfit.estimators.setup import Setup
+from logitfit.estimators.setup import Setup, set_up
 from logitfit.estimators.start import held, helpful_start
 from logitfit.feasibility import penalty_folds
 from logitfit.limits import MAX_HESSIAN_TERMS
@@ -22,6 +24,21 @@ _FAINT_RIDGE = 1e-9
 
 def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
     """With no penalty asked for, this is the ridge that `auto` gives a table too wide for anything else."""
+    matrix, size = setup.training.inputs, setup.design.size
+    if not (isinstance(matrix, Matrix) and size > MAX_HESSIAN_TERMS and 0 < setup.free[1:].sum() < size / 2):
+        return _fit(setup, trace)
+    # Hashed features are mostly empty columns, which would cost each step as much as full ones.
+    kept = np.flatnonzero(setup.free[1:])
+    training = replace(setup.training, inputs=Matrix(matrix.values[:, kept]))
+    schema = replace(setup.schema, features=[setup.schema.features[index] for index in kept.tolist()])
+    found = _fit(set_up(training, setup.spec, schema, setup.design.checkpoint), trace)
+    terms, theta, separated = np.append(0, kept + 1), np.zeros(size), np.zeros(size, dtype=bool)
+    aliased = ~setup.penalized
+    theta[terms], aliased[terms], separated[terms] = found.theta, found.aliased, found.separated
+    return replace(found, theta=theta, aliased=aliased, separated=separated)
+
+
+def _fit(setup: Setup, trace: Trace) -> Estimate:
     aliased, separated = _diagnose(setup, trace)
     minimizer, basis = Minimizer(setup.objective, setup.options.solver), Basis(setup.objective, setup.free)
     restraint = restrain(setup, aliased, separated)

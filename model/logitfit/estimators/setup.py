@@ -71,7 +71,7 @@ class Setup:
 
     @property
     def bounded(self) -> Bools:
-        bounded: Bools = np.isfinite(self.bounds).any(axis=0)
+        bounded: Bools = np.isfinite(self.bounds[0]) | np.isfinite(self.bounds[1])
         return bounded
 
     def names(self, chosen: Bools) -> list[str]:
