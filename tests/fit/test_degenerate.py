@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from logitfit.errors import FitError
-from logitfit.options import Validation
+from logitfit.options import Start, Validation
 from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, theta
 
 
@@ -289,3 +289,13 @@ def test_near_twins_hide_no_other_term_of_a_separating_combination():
     near = np.column_stack([base, base + gap / 2**25, gap + (np.arange(300) < 5)])
     y[:5] = 1
     assert fit_matrix(near, y).diagnostics.separated == ["x0", "x1", "x2"]
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "lbfgs"])
+@pytest.mark.parametrize("init", ["zeros", Start(beta=[400, 0], alpha=-200)])
+def test_a_fit_that_has_run_until_the_loss_vanishes_is_no_maximum(solver, init):
+    X, y = matrix(14, 2)
+    X[:, 0] = y
+    model = fit_matrix(X, y, solver=solver, init=init)
+    assert (model.estimator, model.diagnostics.separated) == ("weak_prior", ["x0", "x1"])
+    assert 3 < model.beta[0] < 6

@@ -28,6 +28,7 @@ from logitfit.solvers.solution import Trace
 ITERATIONS_BEFORE_DOUBT = 20
 _SHORT_SHIFT = 0.1
 _LEAST_CURVATURE = 1e-10
+_FAINTEST_HESSIAN = 1e-8
 _FAR_MARGIN = 7
 _NEGLIGIBLE = 1e-7
 _MOST_ROUNDS = 60
@@ -46,7 +47,10 @@ def proves_overlap(
 
     `standardised` says that no term's mean square is above 1 under the objective's own weights.
     """
-    if not is_well_conditioned(hessian / max(hessian.diagonal().max(), 1e-300), free, _LEAST_CURVATURE):
+    # Once every row has run far enough, the step is short only because the damping outweighs the Hessian.
+    if not is_well_conditioned(
+        hessian / max(hessian.diagonal().max(), _FAINTEST_HESSIAN), free, _LEAST_CURVATURE
+    ):
         return False
     weight = np.abs(objective.signed_weight)
     # Mean squares of 1 limit how long any one row can be, which saves a pass.
