@@ -299,3 +299,10 @@ def test_a_fit_that_has_run_until_the_loss_vanishes_is_no_maximum(solver, init):
     model = fit_matrix(X, y, solver=solver, init=init)
     assert (model.estimator, model.diagnostics.separated) == ("weak_prior", ["x0", "x1"])
     assert 3 < model.beta[0] < 6
+
+
+def test_a_least_squares_start_on_near_twins_does_not_lose_a_lasso():
+    near, _, y = near_twins(1e-7)
+    model = fit_matrix(near, y, penalty=1e-4, l1_ratio=1, solver="lbfgs", init="ols")
+    want = log_odds(fit_matrix(near, y, penalty=1e-4, l1_ratio=1), near)
+    assert log_odds(model, near) == pytest.approx(want, abs=1e-5)

@@ -31,6 +31,7 @@ _LEAST_CURVATURE = 1e-10
 _FAINTEST_HESSIAN = 1e-8
 _FAR_MARGIN = 7
 _NEGLIGIBLE = 1e-7
+_ROUNDING = 1e-11
 _MOST_ROUNDS = 60
 _LINEAR_PROGRAM_SECONDS = 60
 _LEAST_ROWS_PER_PROGRAM = 200
@@ -77,7 +78,7 @@ def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Flo
     limits = np.zeros((0, null.shape[1])) if limits is None else limits @ basis.to_terms(null)
     directions = null @ _separating_span(objective, null, theta, limits)
     # Rounding is cleared in the fit's basis, since near twins' huge coefficients would hide the other terms.
-    directions *= np.abs(directions) > _NEGLIGIBLE * np.abs(directions).max(axis=0)
+    directions *= np.abs(directions) > _ROUNDING * np.abs(directions).max(axis=0)
     separated: Bools = (
         np.abs(basis.to_terms(directions)) > _NEGLIGIBLE * np.abs(directions).max(axis=0)
     ).any(axis=1)

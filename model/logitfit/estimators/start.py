@@ -46,4 +46,4 @@ def helpful_start(setup: Setup) -> Floats:
     with np.errstate(over="ignore", invalid="ignore"):
         theta = requested_start(setup, np.ones(len(null)))
     # Far out, the loss is too straight for any solver to find its way back quickly.
-    return theta if setup.objective.evaluate(theta)[0] < 20 else null
+    return theta if np.abs(theta).max() < 1000 and setup.objective.evaluate(theta)[0] < 20 else null
