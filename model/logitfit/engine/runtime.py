@@ -19,7 +19,8 @@ from logitfit.threads import CORES
 
 _CELLS_WORTH_SHARDING = 1 << 18
 _CELLS_WORTH_A_GPU = 1 << 21
-_MOST_PROGRAMS_IN_MEMORY = 400
+# Each takes about 6 MB. Past this many, all are dropped, and come back from the cache on disk.
+_MOST_PROGRAMS_IN_MEMORY = 200
 _MOST_CACHE_BYTES = 1 << 29
 
 jax.config.update("jax_enable_x64", True)
