@@ -306,3 +306,13 @@ def test_a_least_squares_start_on_near_twins_does_not_lose_a_lasso():
     model = fit_matrix(near, y, penalty=1e-4, l1_ratio=1, solver="lbfgs", init="ols")
     want = log_odds(fit_matrix(near, y, penalty=1e-4, l1_ratio=1), near)
     assert log_odds(model, near) == pytest.approx(want, abs=1e-5)
+
+
+@pytest.mark.parametrize("value", [1.0, 0.1])
+@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"penalty": 0.01}])
+def test_a_column_of_one_value_or_blank_acts_through_its_gap_term_alone(value, options):
+    data = frame(20_000)
+    blank = np.random.default_rng(20_000).random(20_000) < 0.3
+    model = fit_table(data.assign(ticked=np.where(blank, np.nan, value)), features=["ticked"], **options)
+    plain = fit_table(data.assign(blank=blank * 1.0), features=["blank"], **options)
+    assert theta(model) == pytest.approx([plain.alpha, 0, *plain.beta], abs=1e-7)

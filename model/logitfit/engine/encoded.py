@@ -108,7 +108,10 @@ def encode(schema: Schema, inputs: Inputs, rows: int) -> Encoded:
             encoded.columns[first] = column.values
             if feature.missing_share:
                 gaps = np.isnan(column.values)
-                encoded.columns[first] = np.where(gaps, np.float64(feature.mean), column.values)
+                # A column of 1 or blank must stay constant, though its mean may be off by rounding.
+                low, high = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+                fill = np.fmin(np.fmax(np.float64(feature.mean), low), high)
+                encoded.columns[first] = np.where(gaps, fill, column.values)
                 encoded.columns[first + 1] = gaps.astype(np.float32)
         elif isinstance(feature, CategoryFeature) and isinstance(column, CategoryColumn):
             encoded.categories.append((column.codes, _terms_by_code(feature, column, first)))
