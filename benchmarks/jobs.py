@@ -49,11 +49,11 @@ def _stored(api: Api, problem: Problem) -> dict:
 
 
 def large_jobs(api: Api, shrink: int) -> Iterator[list[str]]:
-    """Each is timed on three row counts that the service has not seen, after a first job of that width."""
+    """Each is timed on two row counts that the service has not seen, after a first job of that width."""
     ratios = []
     for name, make in list(standard_problems(shrink).items())[2:]:
         problem, times = make(), []
-        for fewer in (3001, 2002, 1003, 0):
+        for fewer in (2002, 1003, 0):
             request = _stored(api, problem.take(slice(len(problem.y) - fewer // shrink)))
             times.append(_timed_job(api, **request)[0])
             api.delete(f"/datasets/{request['dataset']}")

@@ -13,6 +13,7 @@ _ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 
 
 def as_utf8(content: pa.Buffer) -> pa.Buffer:
+    # Arrow reads UTF-8 in place, and decoding a large file only to encode it again would triple its memory.
     if not _is_utf8(content):
         text = charset_normalizer.from_bytes(
             content.to_pybytes(), cp_isolation=_ENCODINGS, threshold=10
