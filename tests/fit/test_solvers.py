@@ -38,9 +38,9 @@ def test_every_solver_reaches_the_maximum_likelihood_estimate(options, init):
 def test_ridge_on_raw_columns_is_scikit_learns(solver, fit_intercept):
     X, y = matrix()
     X = X * [1, 10, 0.1, 3] + 2
-    peer = LogisticRegression(C=0.5, fit_intercept=fit_intercept, solver="newton-cholesky", tol=1e-12).fit(
-        X, y
-    )
+    # Halving the weights is C = 0.5, whichever name a release of scikit-learn gives that option.
+    peer = LogisticRegression(fit_intercept=fit_intercept, solver="newton-cholesky", tol=1e-12)
+    peer.fit(X, y, sample_weight=np.full(len(y), 0.5))
     model = fit_matrix(
         X, y, penalty=1 / (0.5 * len(y)), standardize=False, solver=solver, fit_intercept=fit_intercept
     )
