@@ -8,8 +8,6 @@ from logitfit.features.schema import Schema
 from logitfit.options import Hyperparameters, Validation
 from logitfit.record import Label, Record
 
-FORMAT_VERSION = 1
-
 Estimator = Literal["mle", "weak_prior", "penalized", "firth", "ols"]
 
 

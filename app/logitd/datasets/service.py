@@ -50,10 +50,6 @@ def read_dataset(path: Path) -> Rows:
         raise _not_found(path.stem) from None
 
 
-def open_dataset(backend: Backend, dataset_id: str) -> Rows:
-    return read_dataset(dataset_path(backend, dataset_id))
-
-
 def remove_dataset(backend: Backend, dataset_id: str) -> None:
     """A job that has been accepted keeps the file until it ends."""
     with backend.database.begin() as connection:
