@@ -68,7 +68,7 @@ def lasso_path(shrink: int) -> Iterator[list[str]]:
     fitted = bare_fit(problem, spec)
     penalties, folds = (
         np.array(fitted.estimate.path.penalties),
-        list(penalty_folds(fitted.setup.training, spec)),
+        [(fit.rows, held_out.rows) for fit, held_out in penalty_folds(fitted.setup.training, spec)],
     )
     ours = best_time(partial(bare_fit, problem, spec))
     inverse = 1 / (penalties * len(folds[0][0]))

@@ -25,6 +25,9 @@ class Matrix:
     def column_names(self) -> Sequence[str]:
         return self.names or [f"x{index}" for index in range(self.values.shape[1])]
 
+    def name(self, index: int) -> str:
+        return self.names[index] if self.names else f"x{index}"
+
 
 Rows: TypeAlias = pa.Table | Matrix
 

@@ -18,6 +18,7 @@ from logitfit.options import Hyperparameters, Spec, Start, Validation
 
 _PENALTY_FOLDS = 5
 _LARGEST_OFFSET = 10_000
+_MOST_COUNTS_SHUFFLED = 50_000_000
 
 
 def check(training: TrainingSet, spec: Spec) -> Schema:
@@ -35,6 +36,15 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
         raise InputError(
             f"The column {quoted(options.cluster)} has one cluster only: use a column with more."
         )
+    if (
+        training.has_counts
+        and in_batches(training, options)
+        and training.observations() > _MOST_COUNTS_SHUFFLED
+    ):
+        raise InputError(
+            f"Mini-batches shuffle the {training.total_weight:,.0f} rows that these counts stand for, and "
+            f'the limit is {_MOST_COUNTS_SHUFFLED:,}: drop batch_size, or set weight_type to "sampling".'
+        )
     if spec.validation:
         splits(training, spec.validation, options.seed)
     if options.penalty == "cv":
@@ -46,11 +56,7 @@ def _schema(training: TrainingSet, spec: Spec) -> Schema:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
     options, schema = spec.hyperparameters, learn_schema(training, spec)
     may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd)
-    if (
-        may_turn
-        and not isinstance(training.inputs, Matrix)
-        and is_wide(training, spec, len(schema.term_means))
-    ):
+    if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(schema.term_means)):
         return learn_schema(training, as_ridge(spec))
     return schema
 
@@ -61,16 +67,19 @@ def as_ridge(spec: Spec) -> Spec:
     return replace(spec, hyperparameters=options)
 
 
-def is_wide(training: TrainingSet, spec: Spec, terms: int) -> bool:
+def is_wide(training: TrainingSet, terms: int) -> bool:
     """Whether `auto` must turn to a ridge."""
-    rows = max(len(training), training.total_weight if spec.weight_type == "frequency" else 0)
-    return terms > min(rows, MAX_HESSIAN_TERMS)
+    return terms > min(max(len(training), training.sample_size), MAX_HESSIAN_TERMS)
+
+
+def in_batches(training: TrainingSet, options: Hyperparameters) -> bool:
+    return options.batch_size is not None and options.batch_size < training.observations()
 
 
 def penalty_folds(training: TrainingSet, spec: Spec) -> Splits:
     """The folds that choose a penalty. They keep to the groups or the times of `validation`."""
-    asked, positives = spec.validation or Validation(folds=_PENALTY_FOLDS), int(training.y.sum())
-    most = min(asked.folds or _PENALTY_FOLDS, positives, len(training) - positives)
+    asked = spec.validation or Validation(folds=_PENALTY_FOLDS)
+    most = min(asked.folds or _PENALTY_FOLDS, *map(training.observations, (training.y, ~training.y)))
     for folds in range(max(2, most), 1, -1):
         try:
             return splits(
@@ -141,7 +150,7 @@ def _check_width(training: TrainingSet, spec: Spec, terms: int) -> None:
                     f"and this model has {terms}: leave {option} out, or use fewer features."
                 )
     wants_errors = options.cluster or options.covariance == "robust"
-    if wants_errors and options.estimator == "auto" and is_wide(training, spec, terms):
+    if wants_errors and options.estimator == "auto" and is_wide(training, terms):
         raise InputError(
             f"{terms} terms for {len(training)} rows need a penalty, which rules out standard errors: "
             "use fewer features, or drop covariance and cluster."

@@ -7,7 +7,7 @@ from logitfit.features.schema import CategoryFeature
 from logitfit.features.wording import listed
 from logitfit.fitting import Fit
 from logitfit.inference.covariance import kind_of
-from logitfit.leaks import perfect_predictors
+from logitfit.leaks import identifiers, near_perfect_predictors
 from logitfit.model import Diagnostics
 
 
@@ -33,7 +33,7 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     gappy = [feature for feature in setup.schema.features if feature.missing_share]
     filled = [feature.name for feature in gappy if not isinstance(feature, CategoryFeature)]
     levelled = [feature.name for feature in gappy if isinstance(feature, CategoryFeature)]
-    leaks = perfect_predictors(setup.training)
+    leaks, ids = near_perfect_predictors(setup.training), identifiers(setup.training)
     remedy = "A weak prior keeps those terms finite."
     if options.uses_gd or fit.estimate.estimator == "firth":
         remedy = "Gradient descent keeps growing them." if options.uses_gd else "Firth's estimate is finite."
@@ -43,7 +43,15 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     candidates = [
         (filled, f"Gaps in {listed(filled)} were filled with the mean, and marked by a (missing) term."),
         (levelled, f"Gaps in {listed(levelled)} were made a level of their own, (missing)."),
-        (leaks, f"The target is predicted perfectly by {listed(leaks)} alone, which is usually a leak."),
+        (
+            leaks,
+            f"The target is predicted perfectly, or nearly, by {listed(leaks)} alone: look for a leak.",
+        ),
+        (
+            ids,
+            f"Rows have whole numbers of their own in {listed(ids)}, as in an identifier or a timestamp. "
+            "Those often leak the target: exclude the column, unless it is a measurement.",
+        ),
         (
             found.aliased,
             f"These terms are constant or repeat earlier ones, so {zero}: {listed(found.aliased)}.",
@@ -73,4 +81,5 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
         *setup.training.warnings,
         *(text for applies, text in candidates if applies),
         *fit.estimate.warnings,
+        *filter(None, [fit.estimate.shortfall]),
     ]

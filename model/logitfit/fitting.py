@@ -57,5 +57,5 @@ def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
     if options.estimator == "firth":
         return fit_firth(setup, trace)
     may_turn = options.estimator == "auto" and not in_fold
-    too_wide = may_turn and is_wide(setup.training, setup.spec, setup.design.size - 1)
+    too_wide = may_turn and is_wide(setup.training, setup.design.size - 1)
     return fit_penalized(setup, trace) if options.penalized or too_wide else fit_likelihood(setup, trace)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from logitfit.evaluation.records import Metrics, TrainingProfile
 from logitfit.features.schema import Schema
-from logitfit.options import Hyperparameters, Validation
+from logitfit.options import Hyperparameters, Validation, WeightType
 from logitfit.record import Label, Record
 
 Estimator = Literal["mle", "weak_prior", "penalized", "firth", "ols"]
@@ -125,7 +125,7 @@ class Model(Equation):
     format_version: Literal[1] = 1
     hyperparameters: Hyperparameters
     validation: Validation | None = None
-    weight_type: Literal["frequency", "sampling"] = "frequency"
+    weight_type: WeightType = "frequency"
     converged: bool
     iterations: int
     optimality: float

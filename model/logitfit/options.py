@@ -8,6 +8,9 @@ from logitfit.record import Label, Record
 
 MAX_FOLDS = 100
 
+WeightType = Literal["frequency", "sampling"]
+Unknown = Literal["error", "average", "null"]
+
 
 def _require(condition: object, message: str) -> None:
     if not condition:
@@ -187,12 +190,14 @@ class Spec(Record):
     """The level of each category that the others are compared with. Default: the first in sorted order."""
     weight: str | None = None
     """The column that holds each row's weight."""
-    weight_type: Literal["frequency", "sampling"] = "frequency"
-    """`frequency`: weight 3 is three equal rows. `sampling`: standard errors are robust."""
+    weight_type: WeightType | None = None
+    """`frequency`: weight 3 is three equal rows. `sampling`, the default for fractions: errors are robust."""
     offset: str | None = None
     """A column added to the log-odds, here and at scoring."""
     missing: Literal["indicator", "drop", "error"] = "indicator"
     """`indicator` fills a number with its mean and adds a 0/1 term, and gives a category a last level."""
+    unknown: Unknown = "error"
+    """The model's default at scoring, for a level that training never saw or an unexpected gap."""
     validation: Validation | None = None
     threshold: float | Literal["f1", "youden"] | Costs = 0.5
     """A label is positive above this probability. Tuned on held-out scores where there are any."""

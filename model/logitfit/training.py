@@ -81,7 +81,7 @@ def train(
             covariance=found.kind if found else setup.options.covariance,
         ),
         validation=spec.validation,
-        weight_type=spec.weight_type,
+        weight_type=training.weight_type,
         converged=estimate.converged,
         iterations=estimate.trace.iterations,
         optimality=float(np.nan_to_num(estimate.distance, nan=np.finfo(float).max)),
@@ -93,7 +93,7 @@ def train(
         path=estimate.path,
         profile=profile_training(equation, training, chances),
         diagnostics=diagnostics,
-        warnings=findings.warnings(fitted, diagnostics),
+        warnings=findings.warnings(fitted, diagnostics) + (held_out.warnings if held_out else []),
         versions=_versions(),
         timings=Timings(
             load=loaded - began, compile=compiling, fit=fitting, total=time.perf_counter() - began

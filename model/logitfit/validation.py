@@ -13,6 +13,7 @@ from logitfit.evaluation.threshold import choose_threshold
 from logitfit.feasibility import as_ridge
 from logitfit.features.columns import TrainingSet
 from logitfit.features.learn import learn_schema
+from logitfit.features.wording import counted
 from logitfit.fitting import fit
 from logitfit.model import Equation, Estimator
 from logitfit.options import Spec, Validation
@@ -25,6 +26,7 @@ class HeldOut:
     metrics: Metrics
     threshold: float
     """The best one for all the held-out scores together."""
+    warnings: list[str]
 
 
 def scores_of(equation: Equation, rows: TrainingSet) -> Floats:
@@ -41,31 +43,35 @@ def validate(
         spec = replace(spec, hyperparameters=replace(spec.hyperparameters, estimator="auto"))
     elif estimator == "penalized" and not spec.hyperparameters.penalized:
         spec = as_ridge(spec)
-    scores, flagged = np.full(len(training), np.nan), np.zeros(len(training), dtype=bool)
+    parts, scores_by_fold, flagged, shortfalls = [], [], [], []
     for index, (fitted, held_out) in enumerate(folds):
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
-            equation = fit(part, spec, learn_schema(part, spec, in_fold=True), here, in_fold=True).equation
+            found = fit(part, spec, learn_schema(part, spec, in_fold=True), here, in_fold=True)
         except (FitError, InputError) as error:
             raise FitError(f"In validation fold {index + 1}: {error}") from error
-        threshold = spec.threshold
+        equation, threshold = found.equation, spec.threshold
+        if found.estimate.shortfall:
+            shortfalls.append(f"In validation fold {index + 1}: {found.estimate.shortfall}")
+        del found  # Or its design would stay on the device beside the next fold's.
         if not isinstance(threshold, int | float):
             fitted_scores = probabilities(equation, scores_of(equation, part))
             threshold = choose_threshold(threshold, part.y, fitted_scores, part.weight)
-        scores[held_out] = scores_of(equation, training.take(held_out))
-        flagged[held_out] = probabilities(equation, scores[held_out]) > threshold
-    scored = ~np.isnan(scores)
-    y, scores, weight = (
-        training.y[scored],
-        scores[scored],
-        None if training.weight is None else training.weight[scored],
-    )
-    counts = np.bincount(2 * y + flagged[scored], weight, 4).astype(float).tolist()
+        parts.append(held_out)
+        scores_by_fold.append(scores_of(equation, training.take(held_out)))
+        flagged.append(probabilities(equation, scores_by_fold[-1]) > threshold)
+    rows, scores = np.concatenate([each.rows for each in parts]), np.concatenate(scores_by_fold)
+    weights = [each.weight for each in parts if each.weight is not None]
+    y, weight = training.y[rows], np.concatenate(weights) if weights else None
+    counts = np.bincount(2 * y + np.concatenate(flagged), weight, 4).astype(float).tolist()
     confusion = Confusion(
         true_negative=counts[0], false_positive=counts[1], false_negative=counts[2], true_positive=counts[3]
     )
     metrics = measure(y, scores, weight, 0.5, linear=equation.estimator == "ols")
+    accuracy, distinct_rows = (counts[0] + counts[3]) / sum(counts), int(np.count_nonzero(np.bincount(rows)))
+    more = f" The same goes for {counted(len(shortfalls) - 1, 'more fold')}." if shortfalls[1:] else ""
     return HeldOut(
-        replace(metrics, confusion=confusion, accuracy=(counts[0] + counts[3]) / sum(counts)),
+        replace(metrics, rows=distinct_rows, confusion=confusion, accuracy=accuracy),
         choose_threshold(spec.threshold, y, probabilities(equation, scores), weight),
+        [first + more for first in shortfalls[:1]],
     )

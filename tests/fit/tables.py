@@ -58,6 +58,10 @@ def fit_table(data, **options):
     )
 
 
+def rows_of(folds):
+    return [(fitted.rows, held_out.rows) for fitted, held_out in folds]
+
+
 def theta(model):
     return np.array([model.alpha, *model.beta])
 

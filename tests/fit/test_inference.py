@@ -151,7 +151,7 @@ def firth_score(design, y, weight, model):
 def test_firth_solves_its_score_equations_under_very_uneven_weights(seed):
     data = frame(30, seed)
     data["w"] = np.random.default_rng(seed).choice([0.01, 1, 1e4], 30)
-    model = fit_table(data, features=FEATURES, estimator="firth", weight="w")
+    model = fit_table(data, features=FEATURES, estimator="firth", weight_type="frequency", weight="w")
     assert firth_score(dummies(data), data.y.to_numpy(), data.w.to_numpy(), model) == pytest.approx(
         0, abs=1e-4
     )

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from logitfit.options import Costs, Validation
 from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, theta
 
 OPTIONS = st.sampled_from(
@@ -37,12 +38,48 @@ def assert_same(one, other):
         assert one.statistics.bic == pytest.approx(other.statistics.bic)
 
 
+def weighted_and_repeated(seed, options):
+    data, roles = with_gaps(seed), {"features": FEATURES, "offset": "shift", **options}
+    repeated = data.loc[data.index.repeat(data.w.astype(int))]
+    return fit_table(data, weight="w", weight_type="frequency", **roles), fit_table(repeated, **roles)
+
+
 @settings(max_examples=25)
 @each_fit
 def test_frequency_weights_equal_repeated_rows(seed, options):
-    data, roles = with_gaps(seed), {"features": FEATURES, "offset": "shift"}
-    repeated = data.loc[data.index.repeat(data.w.astype(int))]
-    assert_same(fit_table(data, weight="w", **roles, **options), fit_table(repeated, **roles, **options))
+    assert_same(*weighted_and_repeated(seed, options))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"validation": Validation(folds=4), "threshold": "f1"},
+        {"validation": Validation(fraction=0.3), "threshold": "youden", "seed": 5},
+        {"validation": Validation(folds=3, group="shop"), "class_weight": "balanced"},
+        {"validation": Validation(fraction=0.3, group="shop"), "estimator": "ols"},
+        {"validation": Validation(folds=3, order_by="shop"), "estimator": "firth"},
+        {"validation": Validation(fraction=0.3, order_by="shop"), "penalty": "cv"},
+        {"validation": Validation(folds=3), "penalty": "cv", "l1_ratio": 1},
+        {"penalty": "cv", "l1_ratio": 0.5, "standardize": False, "unpenalized": ["plan"]},
+        {"penalty": "cv", "class_weight": {"1": 3}, "fit_intercept": False},
+        {"threshold": Costs(false_positive_cost=1, false_negative_cost=3), "bounds": {"age": (None, 0.01)}},
+        {"epochs": 3, "batch_size": 32, "init": "random"},
+        {"epochs": 3, "batch_size": 200, "validation": Validation(folds=2), "init": "ols"},
+        {"cluster": "shop", "missing": "drop", "solver": "lbfgs"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_counts_equal_repeated_rows_in_folds_paths_thresholds_and_batches(options):
+    counted, repeated = weighted_and_repeated(1, options)
+    assert_same(counted, repeated)
+    assert counted.threshold == pytest.approx(repeated.threshold, abs=1e-5)
+    if repeated.path:
+        assert counted.path.penalties == pytest.approx(repeated.path.penalties, rel=1e-3)
+        assert counted.path.log_loss == pytest.approx(repeated.path.log_loss, abs=1e-4)
+    if want := repeated.metrics.validation:
+        got = counted.metrics.validation
+        assert [got.log_loss, got.auc] == pytest.approx([want.log_loss, want.auc], abs=1e-5)
+        assert got.confusion == want.confusion
 
 
 @settings(max_examples=15)

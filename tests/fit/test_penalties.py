@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from glum import GeneralizedLinearRegressor
@@ -8,8 +10,10 @@ from scipy.special import expit
 
 from logitfit.feasibility import penalty_folds
 from logitfit.features.columns import TrainingSet
-from logitfit.options import Spec
-from tests.fit.tables import FEATURES, dummies, fit_matrix, fit_table, frame, log_odds, matrix, theta
+from logitfit.options import Spec, Validation
+from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.solution import Status
+from tests.fit.tables import FEATURES, dummies, fit_matrix, fit_table, frame, log_odds, matrix, rows_of, theta
 
 
 def worst_violation(X, y, model, lower=-np.inf, upper=np.inf, exempt=()):
@@ -77,7 +81,7 @@ def test_the_curve_is_that_of_separate_fits_to_each_fold(l1_ratio):
     assert path.chosen == path.penalties[best] == model.hyperparameters.penalty
     assert 0 < best < len(path.penalties) - 1
     total = 0
-    for fitted, held_out in penalty_folds(TrainingSet(inputs=[], y=y == 1), Spec()):
+    for fitted, held_out in rows_of(penalty_folds(TrainingSet(inputs=[], y=y == 1), Spec())):
         scores = log_odds(
             fit_matrix(X[fitted], y[fitted], penalty=path.chosen, l1_ratio=l1_ratio), X[held_out]
         )
@@ -92,7 +96,7 @@ def test_an_unpenalised_level_that_is_separated_in_one_fold_does_not_spoil_the_c
     options = {"features": FEATURES, "unpenalized": ["region"]}
     model = fit_table(data, penalty="cv", **options)
     total = 0
-    for fitted, held_out in penalty_folds(TrainingSet(inputs=[], y=data.y.to_numpy() == 1), Spec()):
+    for fitted, held_out in rows_of(penalty_folds(TrainingSet(inputs=[], y=data.y.to_numpy() == 1), Spec())):
         rows = data.iloc[held_out]
         scores = log_odds(fit_table(data.iloc[fitted], penalty=model.path.chosen, **options), rows)
         total += (np.logaddexp(0, scores) - rows.y * scores).sum()
@@ -140,3 +144,67 @@ def test_empty_columns_change_no_other_coefficient():
     assert theta(model)[[0, *(places + 1)]] == pytest.approx(theta(plain), abs=1e-6)
     assert np.count_nonzero(model.beta) == np.count_nonzero(plain.beta)
     assert (model.diagnostics.aliased, model.diagnostics.at_bound) == (["x0"], ["x507"])
+
+
+def with_repeats():
+    data = frame(1500)
+    return data.assign(
+        smoker=np.where(data["shift"] > 0, "yes", "no"),
+        twin=-3 * data.age,
+        tier=data.plan.map({"basic": "low", "plus": "low", "pro": "top"}),
+    )
+
+
+@pytest.mark.parametrize("penalty", [0.02, 0.005, 1e-3, 1e-4])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_lasso_on_repeated_terms_has_one_answer(penalty, standardize):
+    data = with_repeats()
+    options = {"penalty": penalty, "l1_ratio": 1, "standardize": standardize}
+    options["features"] = [*FEATURES, "smoker", "twin", "tier"]
+    model = fit_table(data, max_iter=30, **options)
+    for rows, other in [(data[::-1], {}), (data, {"init": "random"}), (data, {"solver": "lbfgs"})]:
+        again = fit_table(rows, **options, **other)
+        assert theta(again) == pytest.approx(theta(model), abs=1e-5)
+        assert np.array_equal(theta(again) == 0, theta(model) == 0)
+    beta = dict(zip(model.schema.terms, model.beta, strict=True))
+    assert beta["smoker[no]"] == beta["tier[low]"] == beta["tier[top]"] == 0 < beta["smoker[yes]"]
+    if standardize:
+        assert beta["twin"] == 0 < beta["age"]
+        plain = fit_table(data, **options | {"features": [*FEATURES, "smoker"]})
+        assert log_odds(model, data) == pytest.approx(log_odds(plain, data), abs=1e-5)
+
+
+def distance_from_the_ridge(X, y, model):
+    """The length of an exact Newton step, in standardised units."""
+    spread, options = X.std(axis=0), model.hyperparameters
+    Z, fitted = np.column_stack([np.ones(len(y)), (X - X.mean(axis=0)) / spread]), expit(log_odds(model, X))
+    ridge = options.penalty * np.append(0, np.ones(len(spread)) if options.standardize else spread**-2)
+    gradient = Z.T @ (fitted - y) / len(y) + ridge * np.append(0, model.beta * spread)
+    hessian = (Z.T * fitted * (1 - fitted)) @ Z / len(y) + np.diag(ridge)
+    return np.abs(np.linalg.solve(hessian, gradient)).max()
+
+
+@pytest.mark.parametrize("few_rows", [True, False], ids=["Newton", "L-BFGS"])
+@pytest.mark.parametrize(
+    ("correlation", "penalty", "standardize"),
+    [(0.99, 1e-2, True), (0.9999, 1e-6, True), (0.99, 1e-4, True), (0.99, 1e-2, False)],
+)
+def test_tol_holds_for_a_wide_correlated_ridge(monkeypatch, few_rows, correlation, penalty, standardize):
+    monkeypatch.setattr("logitfit.solvers.minimizer.has_few_rows", lambda design: few_rows)
+    X, y = matrix(60, 1000, correlation=correlation)
+    X *= np.geomspace(0.01, 100, 1000)
+    model = fit_matrix(X, y, penalty=penalty, standardize=standardize)
+    assert model.converged and distance_from_the_ridge(X, y, model) < 1e-6
+
+
+def test_a_path_ends_with_a_warning_where_a_fold_does_not_converge(monkeypatch):
+    (X, y), minimize = matrix(), Minimizer.minimize
+
+    def stalling(self, penalty, *arguments, **options):
+        solution = minimize(self, penalty, *arguments, **options)
+        return replace(solution, status=Status.STALLED) if penalty.ridge[1] < 1 and self.parent else solution
+
+    monkeypatch.setattr(Minimizer, "minimize", stalling)
+    model = fit_matrix(X, y, penalty="cv", validation=Validation(folds=3))
+    assert min(model.path.penalties) > 0.9
+    assert sum("did not converge" in warning for warning in model.warnings) == 2

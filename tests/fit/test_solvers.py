@@ -179,6 +179,6 @@ def test_a_step_that_overshoots_on_a_rare_term_is_taken_back(solver):
     X, y = matrix(columns=1, shift=-2)
     weight, flag = np.where(y, 1.0, 1e4), np.arange(300) < 2
     X[:2], y[:2], weight[:2] = 0, [0, 1], 0.01
-    model = fit_matrix(np.column_stack([X, flag]), y, weight, solver=solver)
+    model = fit_matrix(np.column_stack([X, flag]), y, weight, solver=solver, weight_type="frequency")
     assert model.alpha + model.beta[1] == pytest.approx(0, abs=1e-4)
     assert model.covariance.std_errors[2] == pytest.approx(np.sqrt(200), rel=1e-3)

@@ -8,7 +8,7 @@ from logitfit.evaluation.folds import splits
 from logitfit.evaluation.threshold import choose_threshold
 from logitfit.features.columns import TrainingSet
 from logitfit.options import Start, Validation
-from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix
+from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, rows_of
 
 
 def test_each_fold_learns_its_own_fills_scales_and_threshold():
@@ -17,7 +17,7 @@ def test_each_fold_learns_its_own_fills_scales_and_threshold():
     options = {"features": FEATURES, "penalty": 0.05, "threshold": "youden"}
     model = fit_table(data, validation=folds, **options)
     scores, flagged = np.zeros(400), np.zeros(400)
-    for fitted, held_out in splits(TrainingSet(inputs=[], y=data.y.to_numpy() == 1), folds, 0):
+    for fitted, held_out in rows_of(splits(TrainingSet(inputs=[], y=data.y.to_numpy() == 1), folds, 0)):
         part = fit_table(data.iloc[fitted], **options)
         scores[held_out] = expit(log_odds(part, data.iloc[held_out]))
         flagged[held_out] = scores[held_out] > part.threshold
@@ -69,7 +69,13 @@ def test_an_offset_that_cannot_be_log_odds_is_refused():
 def test_folds_with_fewer_rows_than_terms_get_no_ridge_that_the_saved_model_lacks():
     (X, y), folds = matrix(12, 8), Validation(folds=2)
     model, scores = fit_matrix(X, y, validation=folds), np.zeros(12)
-    for fitted, held_out in splits(TrainingSet(inputs=[], y=y == 1), folds, 0):
+    for fitted, held_out in rows_of(splits(TrainingSet(inputs=[], y=y == 1), folds, 0)):
         # Six rows alias all but the first five columns.
         scores[held_out] = log_odds(fit_matrix(X[fitted, :5], y[fitted]), X[held_out, :5])
     assert model.metrics.validation.log_loss == pytest.approx(log_loss(y, expit(scores)))
+
+
+def test_folds_that_gradient_descent_leaves_unconverged_are_named():
+    model = fit_matrix(*matrix(), epochs=3, validation=Validation(folds=3))
+    assert "In validation fold 1: Gradient descent had not converged" in model.warnings[-1]
+    assert "2 more folds" in model.warnings[-1]

@@ -139,3 +139,14 @@ def test_a_wide_sparse_model_keeps_only_the_features_that_matter():
     found = profile(numeric(beta), values, np.arange(500) % 2 == 0)
     assert [feature.name for feature in found.features] == [f"x{index}" for index in np.flatnonzero(beta)]
     assert len(found.features) == MAX_FEATURES
+
+
+@pytest.mark.parametrize("usual", [0, 2.5, 99])
+def test_drift_sees_the_rest_of_a_column_that_is_mostly_one_value(api, usual):
+    def rows(scale):
+        return {"late": [usual if row % 12 else scale * (1 + row % 5) for row in range(1200)]}
+
+    ref = api.train(data=rows(1), y=[row % 7 < 2 for row in range(1200)])["ref"]
+    same, grown = (ok(api.post(f"/models/{ref}/evaluate", json={"data": rows(scale)})) for scale in (1, 10))
+    assert same["drift"]["features"]["late"]["psi"] < 1e-9
+    assert grown["drift"]["features"]["late"]["psi"] > 0.25

@@ -7,6 +7,7 @@ from logitfit.errors import InputError
 from logitfit.evaluation.folds import splits
 from logitfit.features.columns import TrainingSet
 from logitfit.options import Validation
+from tests.fit.tables import rows_of
 
 
 def split(y, seed=0, group=None, order=None, **options):
@@ -15,7 +16,7 @@ def split(y, seed=0, group=None, order=None, **options):
     validation = Validation(
         group=None if group is None else "shop", order_by=None if order is None else "day", **options
     )
-    return list(splits(training, validation, seed))
+    return rows_of(splits(training, validation, seed))
 
 
 def assert_partition(folds, rows):

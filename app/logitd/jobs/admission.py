@@ -80,7 +80,8 @@ def _lane(spec: Spec, training: TrainingSet, terms: int) -> Lane:
     values = inputs.values.size if isinstance(inputs, Matrix) else rows * len(inputs)
     one_pass = values + 10 * rows + 1000
     if options.uses_gd:
-        work = (options.epochs or 1) * (one_pass + 1000 * rows // (options.batch_size or rows))
+        steps = training.observations() // options.batch_size if options.batch_size else 1
+        work = (options.epochs or 1) * (one_pass + 1000 * steps)
     else:
         work = (200 if options.solver == "lbfgs" or options.l1_ratio else 30) * one_pass + terms**3 // 10
     fits = 1 + ((spec.validation.folds or 1) if spec.validation else 0)

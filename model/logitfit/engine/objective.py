@@ -39,10 +39,10 @@ class Objective:
         objective.__dict__["data"] = replace(self.data, scaling=design.scaling, window=design.window)
         return objective
 
-    def only(self, rows: Ints) -> "Objective":
-        """The mean loss of some rows, with no copy of the design."""
+    def only(self, rows: Ints, share: Floats | float = 1.0) -> "Objective":
+        """The mean loss of some rows, or of a share of each, with no copy of the design."""
         signed_weight = np.zeros(self.design.rows)
-        signed_weight[rows] = self.signed_weight[rows]
+        signed_weight[rows] = self.signed_weight[rows] * share
         return replace(self, signed_weight=signed_weight / np.abs(signed_weight).sum())
 
     def margins(self, theta: Floats) -> Floats:

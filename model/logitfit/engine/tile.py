@@ -98,7 +98,7 @@ def load_tile(data: Data, index: Array) -> Tile:
     def slab(at: Array) -> tuple[Array, Array | float]:
         assert slabs is not None
         at += slabs.starts[index]
-        return slabs.terms[at], 1.0 if slabs.values is None else slabs.values[at]
+        return slabs.terms[at], 1.0 if slabs.values is None else slabs.values[at].astype(float)
 
     depth = None if slabs is None else slabs.starts[index + 1] - slabs.starts[index]
     dense = standardise(data.tiles.dense[index], data.scaling)

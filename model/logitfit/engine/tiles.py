@@ -98,7 +98,11 @@ def _sparse_slabs(matrix: csr_array, order: Ints, layout: Layout) -> Slabs:
     depths[: -(-rows // tile_rows)] = lengths[::tile_rows]
     starts = _starts(depths.reshape(-1, devices), rows, layout)
     used = int(depths.reshape(-1, devices).sum(axis=0).max())
-    terms, values = _slab_arrays(used, np.int32, layout), _slab_arrays(used, np.float64, layout)
+    # Counts and flags lose nothing in half the width, and a pass is bound by what it reads.
+    with np.errstate(over="ignore"):
+        narrow = matrix.data.astype(np.float32, copy=False)
+    data = narrow if np.array_equal(narrow, matrix.data) else matrix.data.astype(float, copy=False)
+    terms, values = _slab_arrays(used, np.int32, layout), _slab_arrays(used, data.dtype, layout)
 
     def copy(tile: int) -> None:
         (local, device), part = divmod(tile, devices), slice(tile * tile_rows, (tile + 1) * tile_rows)
@@ -108,7 +112,7 @@ def _sparse_slabs(matrix: csr_array, order: Ints, layout: Layout) -> Slabs:
         np.multiply(
             matrix.indices.take(entries, mode="clip") + 1, present, out=terms[where], casting="unsafe"
         )
-        np.multiply(matrix.data.take(entries, mode="clip"), present, out=values[where])
+        np.multiply(data.take(entries, mode="clip"), present, out=values[where])
 
     # The fullest tiles come first, so each thread takes some from everywhere.
     map_large(copy, sorted(np.flatnonzero(depths).tolist(), key=lambda tile: tile % CORES), matrix.nnz)

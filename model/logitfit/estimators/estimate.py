@@ -30,4 +30,6 @@ class Estimate:
     curvature: Curvature | None = None
     penalty: float = 0.0
     path: PenaltyPath | None = None
+    shortfall: str | None = None
+    """Says what did not converge, in a fit that still gives a model."""
     warnings: list[str] = field(default_factory=list)

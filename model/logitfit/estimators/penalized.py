@@ -12,6 +12,7 @@ from logitfit.estimators.estimate import Estimate
 from logitfit.estimators.path import choose_penalty
 from logitfit.estimators.setup import Setup, set_up
 from logitfit.estimators.start import held, helpful_start
+from logitfit.estimators.ties import break_ties
 from logitfit.feasibility import penalty_folds
 from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.minimizer import Minimizer
@@ -53,7 +54,7 @@ def _fit(setup: Setup, trace: Trace) -> Estimate:
         aliased_here, separated_here = _diagnose(setup, trace, rows)
         return basis.with_own_bounds(restrain(setup, aliased | aliased_here, separated_here))
 
-    strength, path, warnings = setup.options.penalty or "cv", None, []
+    strength, path, shortfall, warnings = setup.options.penalty or "cv", None, None, []
     if isinstance(strength, str):
         try:
             folds = penalty_folds(setup.training, setup.spec)
@@ -64,22 +65,34 @@ def _fit(setup: Setup, trace: Trace) -> Estimate:
             )
         else:
             report = trace.report.part(0, 0.9, "choosing the penalty")
-            path, start = choose_penalty(setup, minimizer, restraint, folds, restraint_of, report)
+            path, start, unconverged = choose_penalty(
+                setup, minimizer, restraint, folds, restraint_of, report
+            )
+            if unconverged is not None:
+                shortfall = (
+                    f"A fold's fit did not converge under the penalty {unconverged:.3g}, so only stronger "
+                    "ones were compared: raise max_iter to try the rest."
+                )
             strength, trace.report = path.chosen, trace.report.part(0.9, 1)
             warnings.append(
                 f"The penalty {strength:.3g} had the lowest held-out log loss over {len(folds)} folds."
             )
-    solution = _minimize(minimizer, setup.penalty(restraint, strength), start, trace, warm=path is not None)
+    penalty = setup.penalty(restraint, strength)
+    solution = _minimize(minimizer, penalty, start, trace, warm=path is not None)
     trace.require_convergence(solution)
+    theta = solution.theta
+    if setup.options.l1_ratio == 1 and theta[1:].any():
+        theta = break_ties(setup, minimizer, penalty, theta)
     return Estimate(
         estimator="penalized",
-        theta=basis.to_terms(solution.theta),
+        theta=basis.to_terms(theta),
         trace=trace,
         distance=solution.distance,
         aliased=aliased,
         separated=separated,
         penalty=strength,
         path=path,
+        shortfall=shortfall,
         warnings=warnings,
     )
 

@@ -13,7 +13,7 @@ from logitfit.engine.encoded import encode
 from logitfit.engine.layout import plan_layout
 from logitfit.engine.objective import Objective, weighted_sum
 from logitfit.errors import InputError
-from logitfit.feasibility import class_weights
+from logitfit.feasibility import class_weights, in_batches
 from logitfit.features.columns import TrainingSet
 from logitfit.features.schema import INTERCEPT, NumberFeature, Schema
 from logitfit.features.wording import quoted
@@ -127,7 +127,7 @@ class Setup:
 def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callable[[], None]) -> Setup:
     options, encoded = spec.hyperparameters.in_force(), encode(schema, training.inputs, len(training))
     devices = runtime.choose_devices(spec.device, encoded.cells)
-    if (options.batch_size or len(training)) < len(training):
+    if in_batches(training, options):
         devices = devices[:1]
     design = Design.build(encoded, plan_layout(encoded, devices), checkpoint)
     share = 1 / len(training) if training.weight is None else training.weight / training.total_weight
@@ -144,7 +144,7 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
         means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1), 1.0 * (scale > 0)
     )
 
-    total = training.total_weight if spec.weight_type == "frequency" else float(len(training))
+    total = training.sample_size
     if by_label := class_weights(training, options):
         signed = objective.signed_weight * np.where(training.y, by_label[1], by_label[0])
         growth = float(np.abs(signed).sum())

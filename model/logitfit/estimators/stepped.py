@@ -12,7 +12,7 @@ from logitfit.estimators.degeneracy import diagnose, refuse_if_mle
 from logitfit.estimators.estimate import Curvature, Estimate
 from logitfit.estimators.setup import Setup
 from logitfit.estimators.start import requested_start
-from logitfit.feasibility import is_wide
+from logitfit.feasibility import in_batches, is_wide
 from logitfit.solvers.gd import full_batch, mini_batch
 from logitfit.solvers.loop import run
 from logitfit.solvers.minimizer import Minimizer
@@ -24,9 +24,7 @@ def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
     strength = float(options.penalty)
     exempt = ~setup.penalized if strength else np.ones(size, dtype=bool)
     aliased = separated = np.zeros(size, dtype=bool)
-    if exempt[1:].any() and (
-        options.estimator == "mle" or not is_wide(setup.training, setup.spec, exempt[1:].sum())
-    ):
+    if exempt[1:].any() and (options.estimator == "mle" or not is_wide(setup.training, exempt[1:].sum())):
         aliased, separated = diagnose(setup, exempt, trace)
         refuse_if_mle(setup, separated)
     theta = _descend(setup, aliased, trace)
@@ -47,8 +45,8 @@ def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
             'use solver "auto"' if separated.any() else 'add epochs, tune learning_rate, or use solver "auto"'
         )
         warning = f"Gradient descent had not converged after {options.epochs} epochs: {remedy}."
-        return replace(estimate, warnings=[warning])
-    if strength or is_wide(setup.training, setup.spec, size - 1):
+        return replace(estimate, shortfall=warning)
+    if strength or is_wide(setup.training, size - 1):
         return estimate
     curvature = Curvature(Basis(setup.objective, penalty.free), theta, setup.objective.derivatives(theta)[2])
     return replace(estimate, curvature=curvature)
@@ -68,10 +66,12 @@ def _descend(setup: Setup, aliased: Bools, trace: Trace) -> Floats:
         start = _moved(requested_start(setup, factor), setup, stepping)
     else:
         start = requested_start(stepping, np.ones(design.size))
-    in_batches = options.batch_size is not None and options.batch_size < design.rows
+    batched = in_batches(setup.training, options)
     solver = full_batch(design, options.learning_rate)
-    if options.batch_size and in_batches:
-        solver = mini_batch(design, options.learning_rate, options.batch_size, options.seed)
+    if options.batch_size and batched:
+        solver = mini_batch(
+            design, options.learning_rate, options.batch_size, options.seed, setup.training.counts
+        )
     trace.max_iter = options.epochs
     solution = run(
         solver, stepping.objective, penalty, np.clip(start * ~aliased, penalty.lower, penalty.upper), trace
@@ -79,7 +79,7 @@ def _descend(setup: Setup, aliased: Bools, trace: Trace) -> Floats:
     losses = [step.loss for step in trace.history]
     # Mini-batches wander, so only a loss far above both the start's and a coin's counts against them.
     if solution.status == Status.STALLED or losses[-1] > (
-        2 * max(losses[0], math.log(2)) if in_batches else losses[0] * (1 + 1e-9)
+        2 * max(losses[0], math.log(2)) if batched else losses[0] * (1 + 1e-9)
     ):
         remedy = (
             "lower learning_rate"

@@ -7,7 +7,7 @@ import numpy as np
 from logitfit.data import Floats, Ints
 from logitfit.features.columns import CategoryColumn
 
-_DECILES = np.arange(1, 10) / 10
+_BINS, _SEVERAL_BINS = 10, 0.2
 
 
 def decile_edges(values: Floats, weight: Floats | None) -> list[float]:
@@ -27,13 +27,34 @@ def decile_edges(values: Floats, weight: Floats | None) -> list[float]:
     else:
         running = np.cumsum(weight[order][: len(ordered)])
         below = running[steps] / running[-1]
-    nearest = steps[(below[1:] + below[:-1]).searchsorted(2 * _DECILES)]
-    return sorted(set((ordered[nearest] / 2 + ordered[nearest + 1] / 2).tolist()))
+    cuts = steps[_cuts(below)]
+    return sorted(set((ordered[cuts] / 2 + ordered[cuts + 1] / 2).tolist()))
+
+
+def _cuts(below: Floats) -> Ints:
+    """Which steps between distinct values part the bins, given the share of the weight below each.
+
+    A value that would fill several bins gets one, and the other values share the rest. Otherwise a column
+    that is mostly 0 would have one bin for all else, and could change scale unseen.
+    """
+    shares = np.diff(below, prepend=0, append=1)
+    heavy = shares >= _SEVERAL_BINS
+    if not heavy.any():
+        return _nearest(below, _BINS)
+    beside = np.flatnonzero(heavy[:-1] | heavy[1:])
+    running = np.cumsum(shares * ~heavy)
+    if heavy.all():
+        return beside
+    return np.append(beside, _nearest(running[:-1] / running[-1], _BINS - int(heavy.sum())))
+
+
+def _nearest(below: Floats, bins: int) -> Ints:
+    return (below[1:] + below[:-1]).searchsorted(2 * np.arange(1, bins) / bins)
 
 
 def number_bins(values: Floats, edges: list[float]) -> Ints:
     """Each value's bin, the last being for gaps."""
-    # With ten edges or fewer, comparing with each is several times faster than a binary search.
+    # With so few edges, comparing with each is several times faster than a binary search.
     bins = (values > np.array(edges)[:, None]).sum(axis=0, dtype=np.uint8)
     bins[np.isnan(values)] = len(edges) + 1
     return np.asarray(bins, dtype=np.intp)

@@ -7,7 +7,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from logitfit.data import Bools, Floats, Ints, Matrix
+from logitfit.options import WeightType
 from logitfit.record import Label
+
+# Far more than any fold can tell from endless, and few enough that sums of counts stay exact.
+_LARGEST_COUNT = 2**34
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,14 @@ def take_inputs(inputs: Inputs, rows: Ints) -> Inputs:
     return [column.take(rows) for column in inputs]
 
 
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a training set, with the weight that each has in this part."""
+
+    rows: Ints
+    weight: Floats | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainingSet:
     """Checked rows, ready to fit: both labels occur, and every weight is above 0."""
@@ -61,6 +73,9 @@ class TrainingSet:
     positive: Label = 1
     negative: Label = 0
     weight: Floats | None = None
+    weight_type: WeightType = "frequency"
+    has_counts: bool = False
+    """Whether the weights are surely counts, so that folds and mini-batches may split a row."""
     offset: Floats | None = None
     group: Ints | None = None
     """Codes from 0 of `validation.group`."""
@@ -83,7 +98,25 @@ class TrainingSet:
     def total_weight(self) -> float:
         return float(len(self) if self.weight is None else np.sum(self.weight))
 
-    def take(self, rows: Ints) -> "TrainingSet":
-        names = ("y", "weight", "offset", "group", "order", "cluster")
-        vectors = {name: vector[rows] for name in names if (vector := getattr(self, name)) is not None}
-        return replace(self, inputs=take_inputs(self.inputs, rows), **vectors)
+    @property
+    def sample_size(self) -> float:
+        """How many rows the likelihood stands for."""
+        return self.total_weight if self.weight_type == "frequency" else float(len(self))
+
+    @cached_property
+    def counts(self) -> Ints | None:
+        """How many observations each row can be split into, if it can be. A weight of 2.5 makes three."""
+        if self.weight is None or not self.has_counts:
+            return None
+        counts: Ints = np.ceil(self.weight.clip(max=_LARGEST_COUNT)).astype(np.int64)
+        return counts
+
+    def observations(self, among: Bools | None = None) -> int:
+        if self.counts is None:
+            return len(self) if among is None else int(np.count_nonzero(among))
+        return int(self.counts.sum() if among is None else self.counts[among].sum())
+
+    def take(self, part: Part) -> "TrainingSet":
+        names = ("y", "offset", "group", "order", "cluster")
+        vectors = {name: vector[part.rows] for name in names if (vector := getattr(self, name)) is not None}
+        return replace(self, inputs=take_inputs(self.inputs, part.rows), weight=part.weight, **vectors)

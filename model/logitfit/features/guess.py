@@ -28,7 +28,7 @@ _LIKE_ID = re.compile(
     r"|student|employee|passenger|policy|transaction)id$)|[a-z](I[dD]|Key|No|Number)$"
 )
 # In a table with a row for each day or dose, these count the rows and are still features.
-_LIKE_MEASURE = re.compile(
+LIKE_MEASURE = re.compile(
     r"^(x\d*|t)$|(?i:(^|[\W_])(age|dose|time|trial|period|(minute|hour|day|week|month|year)s?)($|[\W_]))"
 )
 # Spares plain words the cost of the full parsers.
@@ -173,7 +173,7 @@ def _identifier(name: str, numbers: Floats) -> str | None:
         and (first := numbers.item(0)) in (0, 1)
         and numbers.item(-1) == first + rows - 1
     ):
-        return COUNTER if (np.diff(numbers) == 1).all() and not _LIKE_MEASURE.search(name) else None
+        return COUNTER if (np.diff(numbers) == 1).all() and not LIKE_MEASURE.search(name) else None
     return None
 
 

@@ -11,6 +11,7 @@ from logitfit.features.labels import Target, choose_labels
 from logitfit.features.roles import Roles, matrix_roles, table_roles
 from logitfit.features.source import Source
 from logitfit.features.vectors import check_length, check_weights
+from logitfit.features.weights import with_weight_type
 from logitfit.features.wording import counted, listed, quoted
 from logitfit.options import Spec
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
@@ -79,7 +80,7 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         kept = np.flatnonzero(used)
         inputs, y = take_inputs(inputs, kept), y[kept]
         vectors = {role: vector[kept] for role, vector in vectors.items()}
-    return TrainingSet(
+    training = TrainingSet(
         inputs=_without_empty(inputs, roles, spec, used is not None),
         y=y,
         positive=positive,
@@ -94,6 +95,7 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         dropped=selection.dropped,
         warnings=notes + _ignored_notes(roles.ignored),
     )
+    return with_weight_type(training, spec.weight_type)
 
 
 def _add_vector(roles: Roles, role: str, name: str, values: object, rows: int) -> None:

@@ -62,7 +62,7 @@ def kind_of(setup: Setup, estimate: Estimate) -> Kind:
 
 def weights_are_counts(setup: Setup) -> bool:
     """Whether the weighted likelihood is a true likelihood."""
-    return setup.spec.weight_type == "frequency" and not setup.options.class_weight
+    return setup.training.weight_type == "frequency" and not setup.options.class_weight
 
 
 def _meat(setup: Setup, estimate: Estimate, curvature: Curvature) -> Floats:
@@ -75,7 +75,7 @@ def _meat(setup: Setup, estimate: Estimate, curvature: Curvature) -> Floats:
         meat = sum(sums.T @ sums for sums in objective.design.sums_by_group(scores, training.cluster))
         return np.asarray(meat * clusters / (clusters - 1))
     # A row with frequency w is w rows, each with a w-th of its score.
-    repeats = training.weight if setup.spec.weight_type == "frequency" and training.weight is not None else 1
+    repeats = training.weight if training.weight_type == "frequency" and training.weight is not None else 1
     return gram(objective.design, scores**2 / repeats)
 
 

@@ -32,8 +32,7 @@ def _chi_square(statistic: float, df: int) -> ChiSquareTest:
 
 
 def _likelihood(setup: Setup, estimate: Estimate, log_loss: float) -> Statistics:
-    training = setup.training
-    rows = training.total_weight if setup.spec.weight_type == "frequency" else len(training)
+    rows = setup.training.sample_size
     deviance, null_deviance = 2 * rows * log_loss, 2 * rows * _null_loss(setup)
     explained = 1 - deviance / null_deviance if null_deviance else None
     result = Statistics(deviance=deviance, null_deviance=null_deviance, mcfadden_r2=explained)

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from logitfit.data import Floats
 from logitfit.solvers.loop import Problem, State
-from logitfit.solvers.penalty import Vector
+from logitfit.solvers.penalty import Penalty, Vector
 from logitfit.solvers.solution import Status
 
-SHORTEST_STEP = 1e-14
+_SHORTEST_STEP = 1e-14
 _LOSS_NOISE = 1e-13
 
 
@@ -52,15 +53,40 @@ def step_size(theta: Vector, direction: Vector) -> Vector:
 
 
 def left_after_step(distance: Vector, previous: Vector) -> Vector:
-    """The share of the way that a step will leave, put at four times what the last one did."""
+    """The way that a step will leave, over its length: put at four times what the last one left.
+
+    Where steps shrink slowly, those to come add up to more than this one.
+    """
     xp = distance.__array_namespace__()
-    return xp.where(previous < 1, xp.clip(4 * distance / (previous + 1e-300), 0.1, 1), 1)
+    return xp.where(previous < 1, xp.clip(4 * distance / (previous + 1e-300), 0.1, 3), 1)
 
 
 def within_reach(theta: Vector, direction: Vector) -> Vector:
     """Where the loss is nearly flat a Newton step is huge, so it may only multiply the coefficients."""
     reach = 10 * (1 + abs(theta).max())
     return direction * (reach / theta.__array_namespace__().maximum(reach, abs(direction).max()))
+
+
+def line_search(
+    evaluate: Callable[[Floats], tuple[float, Floats]],
+    penalty: Penalty,
+    theta: Floats,
+    loss: float,
+    gradient: Floats,
+    target: Floats,
+) -> tuple[Floats, float, Floats] | None:
+    """On the host: a better point on the way to `target`, with its objective and its loss's gradient."""
+    length, direction = 1.0, within_reach(theta, target - theta)
+    while length > _SHORTEST_STEP:
+        # Rounding must not move a term off the kink or bound that the target puts it on.
+        trial = np.where(length * direction == target - theta, target, theta + length * direction)
+        new_loss, new_gradient = evaluate(trial)
+        new_loss, move = new_loss + penalty.value(trial), trial - theta
+        along = (gradient + penalty.ridge * theta) @ move + penalty.lasso @ (np.abs(trial) - np.abs(theta))
+        if improves(loss, new_loss, along, (new_gradient - gradient + penalty.ridge * move) @ move):
+            return trial, new_loss, new_gradient
+        length *= 0.3
+    return None
 
 
 def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> State:
@@ -81,7 +107,7 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
     left = distance * left_after_step(distance, state.distance)
     converged = accepted & (left <= problem.tol / 2)
     length = choose(jnp.ones(()), shorter)
-    stalled = ~(length > SHORTEST_STEP) | jnp.isnan(distance)
+    stalled = ~(length > _SHORTEST_STEP) | jnp.isnan(distance)
     status = jnp.select(
         [converged, stalled, iteration >= problem.max_iter],
         [Status.CONVERGED, Status.STALLED, Status.OUT_OF_ITERATIONS],

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from logitfit.data import Ints
 from logitfit.engine.design import Design
 from logitfit.engine.layout import power_of_two
 from logitfit.engine.passes import GradientSums, loss_and_gradient
@@ -24,6 +25,8 @@ class _Batches(NamedTuple):
     batch_size: Array
     lanes: Array
     """0, 1, 2, …: as many as the rows that are gathered at once."""
+    starts: Array | None
+    """Where rows are counts, their observations are shuffled: row i holds those from starts[i] on."""
 
 
 class _Epoch(NamedTuple):
@@ -36,11 +39,18 @@ def full_batch(design: Design, rate: float) -> Solver:
     return Solver(_full_step, np.float64(rate), None, design.gradient_work)
 
 
-def mini_batch(design: Design, rate: float, batch_size: int, seed: int) -> Solver:
+def mini_batch(design: Design, rate: float, batch_size: int, seed: int, counts: Ints | None) -> Solver:
     """The design must be on one device, since a batch draws on all of its rows."""
     lanes = np.arange(min(max(32, power_of_two(batch_size)), _MOST_ROWS_GATHERED))
-    settings: Any = (np.float64(rate), np.int64(seed), np.int64(design.rows), np.int64(batch_size), lanes)
-    epoch: Any = (np.zeros(power_of_two(design.rows), np.int32), np.int64(0))
+    rows, starts = design.rows, None
+    if counts is not None:
+        ends = np.cumsum(counts if design.order is None else counts[design.order])
+        rows, starts = (
+            int(ends[-1]),
+            np.pad(np.append(0, ends), (0, power_of_two(len(ends)) - len(ends)), "edge"),
+        )
+    settings: Any = (np.float64(rate), np.int64(seed), np.int64(rows), np.int64(batch_size), lanes, starts)
+    epoch: Any = (np.zeros(power_of_two(rows), np.int32), np.int64(0))
     work = 10 * design.gradient_work * max(batch_size, len(lanes)) / design.rows
     return Solver(_batch_step, _Batches(*settings), _Epoch(*epoch), work)
 
@@ -86,7 +96,11 @@ def _batch_step(problem: Problem, state: State) -> State:
 
     def add(part: Array, sums: GradientSums) -> GradientSums:
         places = first + part * len(lanes) + lanes
-        tile = _gather(data, shuffled[jnp.minimum(places, last - 1)], places < last)
+        rows, share = shuffled[jnp.minimum(places, last - 1)], 1.0 * (places < last)
+        if batches.starts is not None:
+            rows = jnp.searchsorted(batches.starts, rows, side="right") - 1
+            share /= batches.starts[rows + 1] - batches.starts[rows]
+        tile = _gather(data, rows, share)
         return sums.add(tile, margins(tile))
 
     sums = lax.fori_loop(0, -((first - last) // len(lanes)), add, GradientSums.zero(data.scaling))
@@ -95,7 +109,7 @@ def _batch_step(problem: Problem, state: State) -> State:
     return _moved(problem, state, gradient, batches.rate)
 
 
-def _gather(data: Data, rows: Array, wanted: Array) -> Tile:
+def _gather(data: Data, rows: Array, share: Array) -> Tile:
     (tile, row), slabs = jnp.divmod(rows, data.offset.shape[1]), data.tiles.slabs
     depths = None if slabs is None else slabs.starts[tile + 1] - slabs.starts[tile]
 
@@ -107,5 +121,5 @@ def _gather(data: Data, rows: Array, wanted: Array) -> Tile:
         ]
 
     dense = standardise(data.tiles.dense[tile, :, row].T, data.scaling)
-    signed_weight = jnp.where(wanted, data.signed_weight[tile, row], 0)
+    signed_weight = share * data.signed_weight[tile, row]
     return Tile(dense, signed_weight, data.offset[tile, row], None if depths is None else depths.max(), slab)

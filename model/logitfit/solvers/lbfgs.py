@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 
 from logitfit.data import Floats
 from logitfit.engine.design import Design
@@ -19,13 +20,27 @@ class _Pairs(NamedTuple):
     moves: Array
     changes: Array
     """Of the gradient, over each move."""
+    products: Array
+    """Of each move with its own change and later ones, over the terms in `mask`."""
+    mask: Array
+    """1 for a term that is moving. Multiplying by it is several times quicker than selecting."""
     made: Array
+
+    def add(self, move: Array, change: Array, mask: Array) -> "_Pairs":
+        at = self.made % _PAIRS
+        moves, changes = self.moves.at[at].set(move), self.changes.at[at].set(change)
+        products = lax.cond(
+            jnp.abs(mask - self.mask).sum() == 0,
+            lambda: self.products.at[:, at].set(moves @ (change * mask)),
+            lambda: jnp.einsum("in,jn->ij", moves, changes * mask),
+        )
+        return _Pairs(moves, changes, products, mask, self.made + 1)
 
 
 def lbfgs(design: Design, metric: Floats) -> Solver:
     """`metric` stands for the inverse Hessian: a matrix, or just a diagonal."""
     size = design.layout.size
-    pairs: Any = (np.zeros((_PAIRS, size)), np.zeros((_PAIRS, size)), np.int64(0))
+    pairs: Any = (*np.zeros((2, _PAIRS, size)), np.zeros((_PAIRS, _PAIRS)), np.zeros(size), np.int64(0))
     padded = np.pad(metric, (0, size - design.size))
     work = design.gradient_work + padded.size + 8 * _PAIRS * size
     return Solver(_step, padded, Search.start(size, _Pairs(*pairs)), work)
@@ -36,17 +51,21 @@ def _step(problem: Problem, state: State) -> State:
 
     def probe(theta: Array) -> Probe:
         loss, gradient = loss_and_gradient(problem.data, theta)
-        # Even a rejected trial tells the curvature along its move.
-        move, old = theta - state.theta, search.memory
-        change, at = gradient - search.gradient + penalty.ridge * move, old.made % _PAIRS
-        pairs = _Pairs(old.moves.at[at].set(move), old.changes.at[at].set(change), old.made + 1)
         slope, interior = penalty.slope(theta, gradient), penalty.interior(theta)
-        direction = -_apply_inverse_hessian(slope, interior | (slope != 0), pairs, metric)
+        # Even a rejected trial tells the curvature along its move.
+        move = theta - state.theta
+        change = gradient - search.gradient + penalty.ridge * move
+        pairs = search.memory.add(move, change, 1.0 * (interior | (slope != 0)))
+        direction = -_apply_inverse_hessian(slope, pairs, metric)
         direction = jnp.where(interior | (direction * slope < 0), direction, 0)
         distance = step_size(theta, direction)
         if metric.ndim == 1:
             # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
-            distance = jnp.maximum(10 * distance, _way_left(theta, pairs))
+            farthest = step_size(theta, penalty.farthest_optimum(slope, metric))
+            distance = jnp.maximum(jnp.maximum(10 * distance, _way_left(theta, pairs)), 2 * farthest)
+        else:
+            # The more steps a fit has needed, the less its metric can be trusted.
+            distance *= jnp.clip(pairs.made / 3 - 1, 1, 3)
         return Probe(loss, gradient, direction, distance, pairs)
 
     return descend(problem, state, probe)
@@ -59,27 +78,22 @@ def _way_left(theta: Array, pairs: _Pairs) -> Array:
     return 3 * recent * jnp.where(earlier > 1.1 * recent, recent / (earlier - recent), 10)  # type: ignore[no-any-return]
 
 
-def _apply_inverse_hessian(slope: Array, moving: Array, pairs: _Pairs, metric: Array) -> Array:
+def _apply_inverse_hessian(slope: Array, pairs: _Pairs, metric: Array) -> Array:
+    """The compact form of Byrd, Nocedal and Schnabel (1994), which reads the pairs as whole matrices."""
+    moves, changes, products, mask, made = pairs
+    oldest_first = (made + jnp.arange(_PAIRS)) % _PAIRS
+    curvatures, newest = products.diagonal(), oldest_first[-1]
+    usable = (curvatures > 1e-200)[oldest_first]
+    upper = jnp.where(jnp.outer(usable, usable), products[oldest_first][:, oldest_first], jnp.eye(_PAIRS))
+
     def precondition(vector: Array) -> Array:
-        return jnp.where(moving, metric * vector if metric.ndim == 1 else metric @ vector, 0)
+        return mask * (metric * vector if metric.ndim == 1 else metric @ (mask * vector))
 
-    def pair(age: Array) -> tuple[Array, Array, Array]:
-        at = (pairs.made - 1 - age) % _PAIRS
-        move, change = jnp.where(moving, pairs.moves[at], 0), jnp.where(moving, pairs.changes[at], 0)
-        bend = move @ change
-        return move, change, jnp.where(bend > 1e-200, 1 / bend, 0)
+    def solve(vector: Array, trans: int) -> Array:
+        solved = solve_triangular(jnp.triu(upper), vector[oldest_first] * usable, trans)
+        return jnp.zeros(_PAIRS).at[oldest_first].set(solved)
 
-    def backward(age: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        (vector, weights), (move, change, inverse_bend) = carry, pair(age)
-        weight = inverse_bend * (move @ vector)
-        return vector - weight * change, weights.at[age].set(weight)
-
-    def forward(index: Array, vector: Array) -> Array:
-        move, change, inverse_bend = pair(known - 1 - index)
-        return vector + (weights[known - 1 - index] - inverse_bend * (change @ vector)) * move  # type: ignore[no-any-return]
-
-    known = jnp.minimum(pairs.made - 1, _PAIRS)
-    vector, weights = lax.fori_loop(0, known, backward, (slope, jnp.zeros(_PAIRS)))
-    _, change, inverse_bend = pair(jnp.zeros((), int))
-    stretch = jnp.where(inverse_bend > 0, 1 / (inverse_bend * (change @ precondition(change))), 1)
-    return lax.fori_loop(0, known, forward, stretch * precondition(vector))  # type: ignore[no-any-return]
+    stretch = jnp.where(usable[-1], curvatures[newest] / (changes[newest] @ precondition(changes[newest])), 1)
+    weights = solve(moves @ slope, 0)
+    vector = stretch * precondition(slope - weights @ changes)
+    return vector + mask * (solve(curvatures * weights - changes @ vector, 1) @ moves)

@@ -19,6 +19,7 @@ from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.proximal import ProximalNewton
 from logitfit.solvers.quadratic import damped, minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
+from logitfit.solvers.wide import has_few_rows, minimize_wide
 
 _WORK_OF_A_CHEAP_HESSIAN = 1.5e6
 _TERMS_ALWAYS_WORTH_A_HESSIAN = 300
@@ -66,7 +67,7 @@ class Minimizer:
                 penalty, theta, trace
             )
         if design.size > min(MAX_HESSIAN_TERMS + 1, max(design.rows + 1, _TERMS_ALWAYS_WORTH_A_HESSIAN)):
-            return self._with_diagonal(penalty, theta, trace)
+            return self._with_many_terms(penalty, theta, trace)
         return self._with_hessians(penalty, theta if warm else self._fit_sample(penalty, theta, trace), trace)
 
     def distance(self, penalty: Penalty, theta: Floats) -> float:
@@ -75,7 +76,20 @@ class Minimizer:
             _, gradient, hessian = self.objective.derivatives(theta)
             return float(step_size(theta, minimize_quadratic(hessian, gradient, theta, penalty) - theta))
         slope = penalty.slope(theta, self.objective.evaluate(theta)[1])
-        return 100 * float(np.abs(slope * self._inverse_diagonal(penalty, theta)).max())
+        inverse = self._inverse_diagonal(penalty, theta)
+        return float(np.abs([100 * slope * inverse, penalty.farthest_optimum(slope, inverse)]).max())
+
+    def gradient(self, theta: Floats) -> Floats:
+        """The loss's, which costs no pass where proximal Newton has just ended."""
+        ending = self._proximal.ending
+        return ending[1] if ending and ending[0] is theta else self.objective.evaluate(theta)[1]
+
+    def rough_hessian(self, theta: Floats, terms: Ints) -> Floats:
+        known, hessian = self._proximal.terms, self._proximal.hessian
+        if known is None or hessian is None or not np.isin(terms, known).all():
+            return self._proximal.hessian_of(theta, terms, False)
+        places = np.searchsorted(known, terms)
+        return hessian[np.ix_(places, places)]
 
     @cached_property
     def _proximal(self) -> ProximalNewton:
@@ -100,6 +114,17 @@ class Minimizer:
         with trace.at_most(_ITERATIONS_BEFORE_FACTORING):
             theta = self._with_diagonal(penalty, theta, trace).theta
         return self._proximal.minimize(penalty, theta, trace) or self._with_diagonal(penalty, theta, trace)
+
+    def _with_many_terms(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
+        """L-BFGS, but where rows are few, only for about as long as Newton's method would take."""
+        design = self.objective.design
+        if not has_few_rows(design):
+            return self._with_diagonal(penalty, theta, trace)
+        with trace.at_most(_ITERATIONS_BEFORE_FACTORING // 4 + design.rows // 5):
+            solution = self._with_diagonal(penalty, theta, trace)
+        return (
+            solution if solution.converged else minimize_wide(self.objective, penalty, solution.theta, trace)
+        )
 
     def _fit_sample(self, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
         """A cheap start: the sample's own optimum."""
@@ -137,11 +162,11 @@ class Minimizer:
 
     def _with_diagonal(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
         """L-BFGS from the Hessian's diagonal, renewed ever less often as the fit settles."""
-        design, iterations = self.objective.design, 10
+        design, iterations = self.objective.design, 6
         while True:
             solver = lbfgs(design, self._inverse_diagonal(penalty, theta))
             solution = run(solver, self.objective, penalty, theta, trace, iterations)
-            theta, iterations = solution.theta, iterations * 4
+            theta, iterations = solution.theta, iterations * 10
             if solution.converged and self.solver == "lbfgs" and len(theta) <= MAX_HESSIAN_TERMS + 1:
                 return self._verified(penalty, theta, trace)
             if solution.status != Status.OUT_OF_ITERATIONS or trace.remaining <= 0:

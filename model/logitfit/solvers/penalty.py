@@ -54,6 +54,15 @@ class Penalty(NamedTuple):
         down = xp.where(theta > self.lower, xp.maximum(falling, 0), 0)
         return xp.where(self.free, up + down, 0)
 
+    def farthest_optimum(self, slope: Vector, inverse_diagonal: Vector) -> Vector:
+        """How far each term with a ridge would have to go if nothing else curved the objective.
+
+        With more terms than rows, or correlated ones, that is so in most directions. A ridge too faint for
+        floating point counts as the faintest that is not.
+        """
+        xp = slope.__array_namespace__()
+        return xp.where(self.ridge > 0, slope / xp.maximum(self.ridge, 1e-9 / (inverse_diagonal + 1e-200)), 0)
+
     def interior(self, theta: Vector) -> Vector:
         """The terms at no kink and no bound."""
         return self.free & (theta > self.lower) & (theta < self.upper) & ((theta != 0) | (self.lasso == 0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from logitfit.data import Floats, Ints
 from logitfit.limits import MAX_HESSIAN_TERMS
-from logitfit.solvers.descent import SHORTEST_STEP, improves, left_after_step, step_size, within_reach
+from logitfit.solvers.descent import left_after_step, line_search, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
@@ -29,6 +29,8 @@ class ProximalNewton:
     """How many slow steps it takes to renew the Hessian. At 0, every step does."""
     terms: Ints | None = None
     hessian: Floats | None = None
+    ending: tuple[Floats, Floats] | None = None
+    """The last optimum, and the gradient one tiny step before it."""
 
     def minimize(
         self, penalty: Penalty, theta: Floats, trace: Trace, most: float = np.inf
@@ -58,33 +60,17 @@ class ProximalNewton:
             distance = step_size(theta, target - theta)
             left = float(distance * left_after_step(distance, previous))
             if covered and left <= trace.tol / 2:
+                self.ending = target, gradient
                 return Solution(target, Status.CONVERGED, left)
             if trace.remaining <= 0:
                 return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
-            found = self._search(penalty, theta, loss, gradient, target)
+            found = line_search(self.evaluate, penalty, theta, loss, gradient, target)
             if found is None:
                 return Solution(theta, Status.STALLED, distance)
             trace.record([loss, found[1]], distance)
             self._mend((found[0] - theta)[terms], (found[2] - gradient)[terms])
             (theta, loss, gradient), slow_steps = found, slow_steps + (distance > 0.4 * previous)
             previous = distance
-
-    def _search(
-        self, penalty: Penalty, theta: Floats, loss: float, gradient: Floats, target: Floats
-    ) -> tuple[Floats, float, Floats] | None:
-        length, direction = 1.0, within_reach(theta, target - theta)
-        while length > SHORTEST_STEP:
-            # Rounding must not move a term off the kink or bound that the target puts it on.
-            trial = np.where(length * direction == target - theta, target, theta + length * direction)
-            new_loss, new_gradient = self.evaluate(trial)
-            new_loss, move = new_loss + penalty.value(trial), trial - theta
-            along = (gradient + penalty.ridge * theta) @ move + penalty.lasso @ (
-                np.abs(trial) - np.abs(theta)
-            )
-            if improves(loss, new_loss, along, (new_gradient - gradient + penalty.ridge * move) @ move):
-                return trial, new_loss, new_gradient
-            length *= 0.3
-        return None
 
     def _mend(self, move: Floats, change: Floats) -> None:
         assert self.hessian is not None

@@ -1,0 +1,59 @@
+"""Newton's method for a ridge with many terms, through a system with one equation for each row."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+
+from logitfit.data import Floats
+from logitfit.engine.design import Design
+from logitfit.engine.objective import Objective
+from logitfit.solvers.descent import line_search, step_size
+from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.quadratic import solve_damped
+from logitfit.solvers.solution import Solution, Status, Trace
+
+_MOST_ROWS = 5000
+# The rows are copied out dense, which for sparse data may be far more than they take as they are.
+_MOST_CELLS = 1 << 25
+
+
+def has_few_rows(design: Design) -> bool:
+    fits = design.rows * design.size <= max(_MOST_CELLS, 2 * design.encoded.cells)
+    return fits and design.rows <= _MOST_ROWS
+
+
+def minimize_wide(objective: Objective, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
+    design = objective.design
+    rows = np.vstack([*design.sums_by_group(np.ones(design.rows), np.arange(design.rows))])
+    loss, gradient = objective.evaluate(theta)
+    loss += penalty.value(theta)
+    while True:
+        margins = rows @ theta + (0 if objective.offset is None else objective.offset)
+        weight = np.abs(objective.signed_weight) * expit(margins) * expit(-margins)
+        target = theta - _solve(rows, weight, penalty, penalty.slope(theta, gradient))
+        distance = step_size(theta, target - theta)
+        if distance <= trace.tol / 2:
+            return Solution(target, Status.CONVERGED, distance)
+        if trace.remaining <= 0:
+            return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
+        found = line_search(objective.evaluate, penalty, theta, loss, gradient, target)
+        if found is None:
+            return Solution(theta, Status.STALLED, distance)
+        trace.record([loss, found[1]], distance)
+        theta, loss, gradient = found
+
+
+def _solve(rows: Floats, weight: Floats, penalty: Penalty, slope: Floats) -> Floats:
+    """(X'WX + ridge)⁻¹ slope, by Woodbury's identity. Terms with no ridge are eliminated first."""
+    plain, root = penalty.free & (penalty.ridge == 0), np.sqrt(weight)[:, None]
+    scale = (penalty.free & ~plain) / np.sqrt(penalty.stiffness(np.einsum("i,ij,ij->j", weight, rows, rows)))
+    scaled, unpenalized, rest = rows * scale, rows[:, plain] * root, slope * scale
+    scaled *= root
+    factor = cho_factor(np.eye(len(rows)) + scaled @ scaled.T, check_finite=False)
+    step = np.zeros(len(slope))
+    if plain.any():
+        solved = cho_solve(factor, unpenalized, check_finite=False)
+        step[plain] = solve_damped(unpenalized.T @ solved, slope[plain] - scaled @ rest @ solved)
+        rest -= unpenalized @ step[plain] @ scaled
+    step += scale * (rest - cho_solve(factor, scaled @ rest, check_finite=False) @ scaled)
+    return step
