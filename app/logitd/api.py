@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pyarrow as pa
 import structlog
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from logitd.aliases.routes import router as aliases
@@ -19,13 +19,16 @@ from logitd.health.routes import router as health
 from logitd.http.docs import DESCRIPTION, add_docs
 from logitd.http.errors import leave_errors_to_the_gate
 from logitd.http.gate import Gate
+from logitd.http.queries import refuse_unknown_options
 from logitd.inference_protocol.routes import router as inference_protocol
 from logitd.jobs.routes import router as jobs
 from logitd.models.routes import router as models
 from logitd.predictions.routes import router as predictions
 from logitd.services import Services
 
-ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports, inference_protocol, health)
+ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports)
+# Probes, scrapers and clients of many makes add query options of their own.
+LENIENT_ROUTERS = (inference_protocol, health)
 
 
 def create_app(services: Services) -> ASGIApp:
@@ -42,6 +45,8 @@ def create_app(services: Services) -> ASGIApp:
     )
     app.state.services = services
     for router in ROUTERS:
+        app.include_router(router, dependencies=[Depends(refuse_unknown_options)])
+    for router in LENIENT_ROUTERS:
         app.include_router(router)
     add_docs(app, services.settings)
     leave_errors_to_the_gate(app)

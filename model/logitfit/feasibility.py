@@ -10,7 +10,7 @@ from logitfit.errors import InputError
 from logitfit.evaluation.folds import Splits, splits
 from logitfit.features.columns import TrainingSet
 from logitfit.features.learn import learn_schema
-from logitfit.features.levels import level_text
+from logitfit.features.levels import value_text
 from logitfit.features.schema import INTERCEPT, Schema
 from logitfit.features.wording import listed, quoted
 from logitfit.limits import MAX_HESSIAN_TERMS
@@ -99,10 +99,10 @@ def class_weights(training: TrainingSet, options: Hyperparameters) -> tuple[floa
     if options.class_weight == "balanced":
         share = float(np.average(training.y, weights=training.weight))
         return 0.5 / (1 - share), 0.5 / share
-    labels, weights = [level_text(training.negative), level_text(training.positive)], [1.0, 1.0]
+    labels, weights = [value_text(training.negative), value_text(training.positive)], [1.0, 1.0]
     folded = [label.casefold() for label in labels]
     for key, weight in options.class_weight.items():
-        text = level_text(key)
+        text = value_text(key)
         if text.casefold() not in folded:
             raise InputError(f"class_weight names {quoted(key)}, but the labels are {listed(labels)}.")
         weights[labels.index(text) if text in labels else folded.index(text.casefold())] = weight

@@ -5,7 +5,7 @@ from typing import Literal
 
 from logitfit.evaluation.records import Metrics, TrainingProfile
 from logitfit.features.schema import Schema
-from logitfit.options import Hyperparameters, Validation, WeightType
+from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
 from logitfit.record import Label, Record
 
 Estimator = Literal["mle", "weak_prior", "penalized", "firth", "ols"]
@@ -117,12 +117,15 @@ class Equation(Record):
     positive: Label = 1
     negative: Label = 0
     threshold: float = 0.5
+    unknown: Unknown = "error"
+    """What an unseen level or an unexpected gap gets, unless a request says."""
     covariance: Covariance | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Equation):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """Format 2 only adds fields, whose defaults are what format 1 meant."""
     hyperparameters: Hyperparameters
     validation: Validation | None = None
     weight_type: WeightType = "frequency"
@@ -134,7 +137,8 @@ class Model(Equation):
     device: str
     timings: Timings
     data: DataSummary
-    metrics: ModelMetrics
+    metrics: ModelMetrics | None
+    """Null if the model was edited after its fit."""
     statistics: Statistics
     path: PenaltyPath | None = None
     profile: TrainingProfile

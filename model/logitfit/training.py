@@ -16,6 +16,7 @@ from logitfit.evaluation.metrics import measure
 from logitfit.evaluation.profile import profile_training
 from logitfit.evaluation.threshold import choose_threshold
 from logitfit.feasibility import check
+from logitfit.features.learn import ranges_of
 from logitfit.features.prepare import prepare
 from logitfit.fingerprint import summarise
 from logitfit.fitting import fit
@@ -63,17 +64,18 @@ def train(
         else choose_threshold(spec.threshold, training.y, chances, training.weight)
     )
     with ThreadPoolExecutor(1) as beside:
-        summary = beside.submit(summarise, training)
+        summary, ranges = beside.submit(summarise, training), beside.submit(ranges_of, training.inputs)
         metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
     diagnostics = findings.diagnostics(fitted, scores)
     return Model(
-        schema=schema,
+        schema=replace(schema, ranges=ranges.result()),
         alpha=equation.alpha,
         beta=equation.beta,
         estimator=estimate.estimator,
         positive=training.positive,
         negative=training.negative,
         threshold=float(threshold),
+        unknown=spec.unknown,
         covariance=in_callers_units(setup, found) if found else None,
         hyperparameters=replace(
             setup.options,

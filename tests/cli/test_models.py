@@ -30,7 +30,8 @@ def test_a_release_and_its_rollback(logitd, tmp_path):
     )
     assert "[red]try 2" in logitd("alias", "list", "released").stdout
     assert logitd("show", "released").stdout.startswith("released:1")
-    logitd("alias", "delete", "released", "production")
+    assert "force" in logitd("alias", "delete", "released", "production", status=1).stderr
+    logitd("alias", "delete", "released", "production", "--force")
     assert logitd("show", "released").stdout.startswith("released:2")
 
 

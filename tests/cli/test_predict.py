@@ -17,6 +17,13 @@ def strangers(tmp_path):
     return file
 
 
+def test_the_header_can_be_named(logitd, tmp_path):
+    file = tmp_path / "titled.csv"
+    file.write_text("survey\ncolour\nred\n")
+    [row] = csv.DictReader(io.StringIO(logitd("predict", "cli", file, "--header", "2").stdout))
+    assert float(row["probability"]) == pytest.approx(0.75)
+
+
 def test_a_pipe_gets_csv_and_nothing_else(logitd, colours):
     done = logitd("predict", "cli", colours, "--keep", "id")
     rows = list(csv.DictReader(io.StringIO(done.stdout)))

@@ -89,7 +89,7 @@ def test_the_linear_model_is_clipped_as_predict_clips_it(api, linear, run_export
 
 @everywhere
 def test_a_row_that_predict_refuses_gets_no_score(api, awkward, run_export):
-    faults = [{PLAN: "unseen"}, {PLAN: "o'brien"}, {"zip": "099"}, {"zip": None}, {"floor": 3}]
+    faults = [{PLAN: "unseen"}, {PLAN: "OBrien"}, {"zip": "099"}, {"zip": None}, {"floor": 3}]
     faults += [{"select": None}, {"member": None}, {"_0": "maybe"}, {"exposure": None}]
     rows = [GOOD | fault for fault in faults]
     assert np.isnan(predicted(api, awkward, rows)).all()
@@ -229,3 +229,31 @@ def test_a_bad_export_request_is_refused(api, awkward):
     refused(api.get(f"/models/{awkward['ref']}/export?format=sql&dialect=oracle"), "dialect")
     refused(api.get(f"/models/{awkward['ref']}/export?format=onnx&dialect=duckdb"), "dialect")
     refused(api.get("/models/nowhere/export"), "nowhere", status=404)
+
+
+@everywhere
+@pytest.mark.parametrize("unknown", ["error", "average"])
+def test_an_export_knows_the_spellings_of_training(api, run_export, unknown):
+    random = np.random.default_rng(0)
+    cells = {
+        "town": ["Nice", "Nice", "NICE", "Lyon"],
+        "code": ["2.1", "2.10", "3"],
+        "member": ["true", "false"],
+        "rate": ["5%", "30%"],
+        "chol": ["0", "180", "240"],
+        "kids": ["0", "2"],
+        "y": ["0", "1"],
+    }
+    lines = [",".join(map(random.choice, cells.values())) for _ in range(200)]
+    dataset = api.upload("\n".join([",".join(cells), *lines]), missing_values="chol:0")["id"]
+    model = api.train(dataset=dataset, target="y", categorical=["code"], unknown=unknown)
+    good = {"town": "Lyon", "code": "3", "member": "true", "rate": 0.2, "chol": 200.0, "kids": 0.0}
+    known = [{}, {"town": "NICE"}, {"code": "2.1"}, {"code": "2.10"}, {"member": "0"}, {"chol": 0.0}]
+    unseen = [{"town": "Paris"}, {"town": None}, {"code": "2.100"}, {"kids": None}]
+    rows = [good | change for change in [*known, *unseen, {"rate": 22.0}]]
+    want = predicted(api, model, rows)
+    assert np.isnan(want).tolist() == [False] * 6 + [unknown == "error"] * 4 + [True]
+    assert_same(
+        run_export(model, rows, {name: "text" if type(good[name]) is str else "number" for name in good}),
+        want,
+    )

@@ -75,7 +75,7 @@ def test_each_kind_of_fit_can_be_imported(api, options):
         (["positive"], REMOVED, "positive"),
         (["positive"], "no", "two labels"),
         (["threshold"], 2, "threshold"),
-        (["format_version"], 2, "format_version"),
+        (["format_version"], 3, "format_version"),
         (["format_version"], REMOVED, "format_version"),
         (["name"], "../up", "name"),
         (["surprise"], 1, "surprise"),
@@ -153,6 +153,42 @@ def test_an_odd_model_that_is_accepted_never_fails_a_request(api, exported, path
             request = {"model": "odd", "data": rows, "explain": True, "interval": 0.9, "reasons": 2}
             replies.append(api.post("/predict", json=request, headers={"Accept": accept}))
         assert {reply.status_code for reply in replies} <= {200, 422}
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [(["beta", 1], -2.5), (["alpha"], 0), (["schema", "features", 0, "mean"], 1), (["seal"], REMOVED)],
+)
+def test_an_edited_equation_keeps_none_of_the_old_models_figures(api, exported, path, value):
+    edited = changed(exported, path, value)
+    model = ok(api.post("/models/import?name=edited", json=edited), 201)
+    assert (model["beta"], model["metrics"], model["statistics"]["aic"]) == (edited["beta"], None, None)
+    assert "edited" in model["warnings"][0]
+    assert api.items("/models/edited/coefficients")[1]["std_error"] is None
+    assert api.items("/models/edited/versions")[0]["auc"] is None
+    page = api.get("/models/edited/report").text
+    assert "edited after its fit" in page and "AUC" not in page
+    found = ok(api.post("/models/edited/evaluate", json={"data": awkward_request()["data"]}))
+    assert found["metrics"]["auc"] and found["drift"]["score"] is None
+    assert found["drift"]["features"]["select"]["psi"] < 1e-9
+    again = ok(api.post("/models/import", content=api.get("/models/edited/export").content), 201)
+    assert (again["metrics"], again["warnings"]) == (None, model["warnings"])
+
+
+def test_a_feature_can_be_edited_out(api, exported):
+    edited = changed(changed(exported, ["schema", "features", 1], REMOVED), ["beta", 2], REMOVED)
+    assert "select" not in ok(api.post("/models/import?name=edited", json=edited), 201)["terms"]
+
+
+def test_an_edited_threshold_keeps_the_standard_errors(api, exported):
+    model = ok(api.post("/models/import?name=edited", json=exported | {"threshold": 0.2}), 201)
+    assert model["metrics"] is None and "threshold" in model["warnings"][-1]
+    assert api.items("/models/edited/coefficients")[1]["std_error"] > 0
+
+
+def test_rewriting_the_json_is_no_edit(api, exported):
+    text = json.dumps(exported, sort_keys=True, indent=2).replace(".0,", ",")
+    assert ok(api.post("/models/import?name=rewritten", content=text), 201)["metrics"] == exported["metrics"]
 
 
 def test_a_model_with_only_an_intercept_can_be_imported(api):

@@ -32,7 +32,7 @@ def test_each_kind_of_ref(api, name):
     api.train(**TOY, model=name)
     assert means(api, name) == means(api, f"{name}@production") == means(api, f"{name}:1") == f"{name}:1"
     assert means(api, f"{name}@latest") == f"{name}:3"
-    ok(api.delete(f"/models/{name}/aliases/production"), 204)
+    ok(api.delete(f"/models/{name}/aliases/production?force=true"), 204)
     assert means(api, name) == f"{name}:3"
     for ref in (
         f"{name}:0",
@@ -81,13 +81,33 @@ def test_moves_are_recorded_and_rolled_back_in_one_call(api, name):
     [alias] = api.items(f"/models/{name}/aliases")
     moves = [(item["previous_version"], item["version"], item["note"]) for item in alias["history"]]
     assert moves == [(2, 1, "Rolled back"), (1, 2, None), (None, 1, "first")]
-    ok(api.delete(f"/models/{name}/aliases/production"), 204)
+    ok(api.delete(f"/models/{name}/aliases/production?force=true"), 204)
     assert [item["version"] for item in api.items(f"/models/{name}/aliases/production/history")] == [
         None,
         1,
         2,
         1,
     ]
+
+
+def test_nothing_is_released_by_accident(api, name):
+    for alias in ("Production", "PRODUCTION", "Latest"):
+        refused(move(api, name, 1, alias), f"`{alias.lower()}`")
+    ok(move(api, name, 1))
+    refused(api.delete(f"/models/{name}/aliases/production"), "from version 1 to 2", "force", status=409)
+    assert means(api, name) == f"{name}:1"
+    ok(move(api, name, 2))
+    ok(api.delete(f"/models/{name}/aliases/production"), 204)
+
+
+def test_an_unknown_query_option_is_refused_before_anything_is_done(api, name):
+    refused(api.get(f"/models/{name}/coefficients?limit=1&methd=profile"), "methd")
+    refused(api.delete(f"/models/{name}:1?dry_run=true"), "dry_run")
+    refused(api.post(f"/train?model={name}", json=TOY), "model")
+    refused(api.post(f"/models/{name}/evaluate?treshold=0.2", json=TOY), "treshold")
+    assert len(api.items(f"/models/{name}/versions")) == 2
+    for path in ("/health/live", "/metrics", "/v2", "/docs", f"/models/{name}/report"):
+        assert api.get(f"{path}?utm_source=mail").is_success
 
 
 def test_an_alias_needs_a_version_and_a_name_of_its_own(api, name):
@@ -113,6 +133,8 @@ def test_an_alias_needs_a_version_and_a_name_of_its_own(api, name):
         (TABLE, {"data": {**TABLE, "shift": [0.5] * 16}, "offset": "shift"}, "offset"),
         ({**TABLE, "a": [None, None, *TABLE["a"][2:]]}, {"data": TABLE}, "gaps"),
         (COLOURS, {"data": {**COLOURS, "colour": ["blue", "red"] * 8}}, "'green'"),
+        ({**TABLE, "a": [f"{a}%" for a in TABLE["a"]]}, {"data": TABLE}, "another unit"),
+        ({**TABLE, "a": [f"{a},5" for a in TABLE["a"]]}, {"data": TABLE}, "spells the numbers"),
     ],
 )
 def test_a_version_that_reads_rows_differently_needs_force(api, old, new, word):

@@ -55,7 +55,7 @@ def test_metrics_add_up_across_api_processes(tmp_path):
 
 def test_logs_are_json_with_request_ids_and_no_values_or_keys(keyed):
     body = {"data": {"x": [1, 2, 3], "y": ["private-a", "private-b", "private-c"]}, "target": "y"}
-    reply = keyed.api.post("/train?note=private-d", json=body, headers={"X-Request-ID": "trace-1"})
+    reply = keyed.api.post("/train?missing_values=private-d", json=body, headers={"X-Request-ID": "trace-1"})
     refused(reply, "private-a")
     assert reply.headers["x-request-id"] == "trace-1"
     generated = {

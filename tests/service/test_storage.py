@@ -93,6 +93,26 @@ def assert_holds(now, then):
         assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then)
 
 
+def test_format_1_reads_values_as_it_did(tmp_path):
+    """Its model has merged codes, `NICE` beside `Nice`, years from 1969, and no note of its % column."""
+    shutil.unpack_archive(STORED / "spellings/format-1.zip", tmp_path / "data")
+    with Service(tmp_path / "data") as service:
+        api, exported = service.api, json.loads((tmp_path / "data/export.json").read_text())
+        imported = ok(api.post("/models/import?name=imported", json=exported), 201)
+        assert imported["metrics"] == exported["metrics"]
+        again = ok(
+            api.post("/models/import?name=again", content=api.get("/models/spelt/export").content), 201
+        )
+        assert again["metrics"] == exported["metrics"]
+        for request, answer in json.loads((tmp_path / "data/answers.json").read_text()):
+            for name in ("spelt", "imported", "again"):
+                assert_holds(ok(api.post("/predict", json=request["json"] | {"model": name})), answer)
+        [dataset], [queued] = api.items("/datasets"), api.items("/jobs", model="queued")
+        retrained = api.train(dataset=dataset["id"], target="y", features=["dose", "town", "born"])
+        assert retrained["terms"] == ["dose", "town[Nice]", "town[(missing)]", "born"]
+        assert ok(api.get(f"/models/{api.finish(queued)['model']}"))["weight_type"] == "sampling"
+
+
 @pytest.mark.parametrize("archive", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
 def test_every_releases_data_folder_opens_whole(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path / "data")

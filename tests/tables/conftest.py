@@ -16,6 +16,7 @@ def stored(tmp_path):
     def store(content, limits=None, **options):
         path = tmp_path / f"{next(numbers)}.arrow"
         content = content.encode() if isinstance(content, str) else content
+        options["types"] = tuple(options.get("types", {}).items())
         ingest(content, path, ReadOptions(**options), limits or Limits())
         return read_rows(path)
 

@@ -4,11 +4,13 @@ import csv
 import datetime
 import io
 import random
+import zipfile
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
+import xlwt
 from pyarrow import parquet
 
 from logitfit.data import Examples
@@ -65,6 +67,32 @@ def as_workbook(**sheets):
         for row in rows:
             sheet.append(row)
     book.save(sink)
+    return sink.getvalue()
+
+
+def as_xls(rows, merged=()):
+    book, sink = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("data")
+    styles = {datetime.date: "yyyy-mm-dd", datetime.timedelta: "[h]:mm:ss"}
+    for top, row in enumerate(rows):
+        for left, value in enumerate(row):
+            style = xlwt.easyxf(num_format_str=styles.get(type(value), "general"))
+            sheet.write(
+                top,
+                left,
+                value.total_seconds() / 86_400 if type(value) is datetime.timedelta else value,
+                style,
+            )
+    sheet.merged_ranges.extend(merged)
+    book.save(sink)
+    return sink.getvalue()
+
+
+def as_zip(members):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return sink.getvalue()
 
 

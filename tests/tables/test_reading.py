@@ -69,7 +69,9 @@ def test_dates_are_read_in_the_order_that_training_had():
     assert contents(read([feature], {"d": ["01/02/1970", "1970-01-02", "1.2.70"]}).inputs) == {
         "d": [31, 1, 31]
     }
-    assert "not a date like '%d/%m/%Y'" in refusal(read, [feature], {"d": ["01/31/1970"]})
+    mixed = read([feature], {"d": ["01/31/1970", "01/02/1970"]})
+    assert contents(mixed.inputs) == {"d": [30, 31]} and "'01/31/1970' in row 1" in mixed.warnings[0]
+    assert "not a date like '%d/%m/%Y'" in refusal(read, [feature], {"d": ["31/31/1970"]})
     assert "not a date" in refusal(read, [feature], {"d": [45000]})
 
 
@@ -101,7 +103,7 @@ def test_no_rows_are_no_error(rows):
 @pytest.mark.parametrize("value", [1.234, "1.234"])
 def test_a_decimal_comma_in_another_row_never_makes_a_number_thousands(value):
     assert contents(read([AGE], {"age": [value]}).inputs) == {"age": [1.234]}
-    assert "'1.234' in row 1" in refusal(read, [AGE], {"age": [value, "1,5"]})
+    assert contents(read([AGE], {"age": [value, "1,5"]}).inputs) == {"age": [1.234, 1.5]}
 
 
 def test_rows_may_each_spell_a_name_their_own_way():

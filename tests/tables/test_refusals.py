@@ -1,9 +1,10 @@
 """Files that are ambiguous, damaged or too large."""
 
+import bz2
 import gzip
 import io
+import lzma
 import random
-import zipfile
 
 import numpy as np
 import openpyxl
@@ -21,6 +22,8 @@ from tests.tables.samples import (
     as_parquet,
     as_text,
     as_workbook,
+    as_xls,
+    as_zip,
     contents,
     prepared,
     refusal,
@@ -63,6 +66,17 @@ def csr_file(**changes):
         (as_arrow(ZEROS)[:-20], "Arrow file is damaged"),
         (as_workbook(data=[["a"], [1]])[:-20], "xlsx or npz file is damaged"),
         (as_workbook(data=[]), "empty"),
+        (as_xls([["a"], [1]])[:2000], "damaged xls"),
+        (lzma.compress(as_text().encode())[:-20], "xz file is damaged"),
+        (bz2.compress(as_text().encode())[:-20], "bz2 file is damaged"),
+        (pa.compress(as_text().encode(), "zstd", True)[:-20], "zstd file is damaged"),
+        (as_zip({"train.csv": "a\n1", "test.csv": "a\n2"}), "one file, and has 'train.csv', 'test.csv'"),
+        ("% By us\n\n@RELATION r\n@attribute x real\n@data\n1\n", "ARFF"),
+        ("-1\n+1 1:0.5 7:-1e-3\n-1 2:1\n", "LIBSVM"),
+        ("<html><table><tr><td>1", "HTML"),
+        ("a b y\n1 2 0\n1  1\n3 4 1\n5 6 0\n", "separated by spaces"),
+        ("x,y\nann,1,0\nbob,2,1\n", "starts with its name"),
+        (("é,y\n" + "é,1\n" * 100_000).encode() + "é,0".encode("cp1252"), "another encoding"),
         (csr_file(indices=[0, 3]), "from 0 to 2, but row 2"),
         (csr_file(format=b"csc", indptr=[0, 1, 2, 2], indices=[0, 9]), "X.indices"),
         (csr_file(indptr=[0, 5, 2]), "indptr must rise"),
@@ -142,6 +156,11 @@ def test_an_option_that_names_nothing_is_refused(stored):
     "content",
     [
         gzip.compress(b"x\n" + b"0\n" * 800_000),
+        bz2.compress(b"x\n" + b"0\n" * 800_000),
+        lzma.compress(b"x\n" + b"0\n" * 800_000),
+        pa.compress(b"x\n" + b"0\n" * 800_000, "zstd", True),
+        as_zip({"x.csv": b"x\n" + b"0\n" * 800_000}),
+        as_xls([["x"] * 200, *[[]] * 500, [1]]),
         as_parquet(ZEROS),
         as_arrow(pa.table({"x": ["0" * 2_000_000]}), compression="zstd"),
         as_arrow(pa.table({"x": ["0" * 2_000_000]}), pa.ipc.new_stream, "lz4"),
@@ -150,7 +169,21 @@ def test_an_option_that_names_nothing_is_refused(stored):
         as_workbook(data=[["x"], *([f"{row}" + "0" * 30_000] for row in range(50))]),
         saved(sparse.save_npz, sparse.csr_array(np.ones((500, 500)))),
     ],
-    ids=["gzip", "Parquet", "Arrow", "Arrow stream", "Arrow dictionary", "Arrow nulls", "xlsx", "npz"],
+    ids=[
+        "gzip",
+        "bz2",
+        "xz",
+        "zstd",
+        "zip",
+        "xls",
+        "Parquet",
+        "Arrow",
+        "Arrow stream",
+        "Arrow dictionary",
+        "Arrow nulls",
+        "xlsx",
+        "npz",
+    ],
 )
 def test_a_small_file_cannot_unpack_past_the_limit(stored, content):
     assert len(content) < 100_000
@@ -173,13 +206,6 @@ def test_rows_and_columns_are_limited(stored, content):
     assert "7 columns" in refusal(stored, content, Limits(columns=6), kind=TooLargeError)
 
 
-def test_a_zip_of_something_else_is_named(stored):
-    sink = io.BytesIO()
-    with zipfile.ZipFile(sink, "w") as archive:
-        archive.writestr("people.csv", as_text())
-    assert "zip archive" in refusal(stored, sink.getvalue())
-
-
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
 def test_a_sparse_upload_stays_sparse(stored, layout):
     matrix = sparse.coo_array(([1, 2, 3], ([0, 0, 2], [5, 999_999, 0])), shape=(3, 1_000_000))
@@ -196,8 +222,11 @@ def test_a_sparse_upload_stays_sparse(stored, layout):
         as_arrow(pa.Table.from_pylist(PEOPLE)),
         as_arrow(pa.Table.from_pylist(PEOPLE), pa.ipc.new_stream, "zstd"),
         csr_file(),
+        as_xls([list(PEOPLE[0]), *(list(row.values()) for row in PEOPLE)], [(1, 2, 1, 1)]),
+        as_workbook(data=[list(PEOPLE[0]), *(list(row.values()) for row in PEOPLE)]),
+        as_zip({"people.csv": as_text()}),
     ],
-    ids=["CSV", "Parquet", "Arrow", "Arrow stream", "npz"],
+    ids=["CSV", "Parquet", "Arrow", "Arrow stream", "npz", "xls", "xlsx", "zip"],
 )
 def test_a_damaged_file_is_read_or_refused_but_never_a_crash(stored, content):
     choices, refused = random.Random(0), 0

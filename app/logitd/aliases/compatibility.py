@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from logitd.problems import shorten
-from logitfit.features.schema import CategoryFeature, Feature, NumberFeature
+from logitfit.features.levels import TRUTHS, is_number
+from logitfit.features.matching import Matcher
+from logitfit.features.schema import CategoryFeature, Feature, NumberFeature, Schema
 from logitfit.model import Equation
 
 
@@ -20,6 +22,10 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
         yield f"its offset column is {now}, not {was}"
     if lost := sorted(set(old.schema.missing_values) - set(new.schema.missing_values)):
         yield f"it would not read {_some(lost)} as a gap"
+    if old.schema.default_missing != new.schema.default_missing:
+        yield "it differs on whether NA and the like are gaps"
+    if old.unknown not in ("error", new.unknown):
+        yield f"its default for unknown is {new.unknown}, not {old.unknown}"
     before, after = ({feature.name: feature for feature in model.schema.features} for model in (old, new))
     if added := [name for name in after if name not in before]:
         yield f"it also needs {_some(added)}"
@@ -34,26 +40,45 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
         yield "its features are in another order, so `X` would bind to the wrong ones"
     for name, feature in before.items():
         if name in after:
-            yield from _feature_differences(feature, after[name])
+            yield from _feature_differences(feature, after[name], new)
+            if name in old.schema.spellings or name in new.schema.spellings:
+                yield from _spelling_differences(name, old.schema, new.schema)
 
 
-def _feature_differences(old: Feature, new: Feature) -> Iterator[str]:
-    name = _some([old.name])
+def _spelling_differences(column: str, old: Schema, new: Schema) -> Iterator[str]:
+    name, was, now = _some([column]), old.spelling(column), new.spelling(column)
+    if lost := sorted(set(was.missing_values) - set(new.marks(column))):
+        yield f"it would not read {_some(lost)} in {name} as a gap"
+    # A model of format 1 has no ranges, and did not note its unit.
+    if (was.unit != now.unit and column in old.ranges) or (
+        was.currency and now.currency not in (None, was.currency)
+    ):
+        yield f"it has {name} in another unit"
+    if was.decimal and now.decimal != was.decimal and (now.decimal or was.decimal == "," or was.grouped):
+        yield f"it spells the numbers in {name} differently"
+    if was.variants and not now.any_case:
+        yield f"it would not take {_some(was.variants)} in {name} for another level's spelling"
+
+
+def _feature_differences(old: Feature, new: Feature, model: Equation) -> Iterator[str]:
+    name, averages = _some([old.name]), model.unknown == "average"
     if old.type != new.type:
         yield f"it reads {name} as a {new.type}, not a {old.type}"
     elif isinstance(old, CategoryFeature):
-        if isinstance(new, CategoryFeature) and (lost := sorted(set(old.levels) - set(new.levels))):
-            yield f"it would refuse {_some(lost)} in {name}"
+        if isinstance(new, CategoryFeature) and not averages:
+            codes = Matcher(new.levels, model.schema.spelling(new.name)).codes(old.levels, unseen=-1)
+            if lost := [level for level, code in zip(old.levels, codes, strict=True) if code < 0]:
+                yield f"it would refuse {_some(lost)} in {name}"
     elif isinstance(new, NumberFeature) and old.date_format not in (None, new.date_format):
         yield f"it spells the dates in {name} differently"
-    if old.missing_share and not new.missing_share:
+    if old.missing_share and not new.missing_share and not averages:
         yield f"it would refuse gaps in {name}"
 
 
 def _fits_a_matrix(feature: Feature) -> bool:
     if isinstance(feature, NumberFeature):
         return True
-    return any(level.lstrip("-").replace(".", "", 1).isdigit() for level in feature.levels)
+    return any(is_number(level) or level in TRUTHS.values() for level in feature.levels)
 
 
 def _some(names: Iterable[str]) -> str:

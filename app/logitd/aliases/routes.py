@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 
 from logitd.aliases import service
 from logitd.aliases.schemas import Alias, Move, PastMove, Rollback
@@ -35,8 +35,14 @@ def roll_back_alias(
 
 
 @router.delete("/{alias}", status_code=204)
-def delete_alias(services: ServicesDep, name: NamePath, alias: AliasPath) -> None:
-    service.delete(services, name, alias)
+def delete_alias(
+    services: ServicesDep,
+    name: NamePath,
+    alias: AliasPath,
+    force: Annotated[bool, Query(description="Even if that moves callers to another version.")] = False,
+) -> None:
+    """Deleting `production` is refused with 409, unless forced, if it would release the newest version."""
+    service.delete(services, name, alias, force)
 
 
 @router.get("/{alias}/history")

@@ -10,7 +10,7 @@ from logitd.aliases.schemas import Alias, Move, PastMove, Rollback
 from logitd.database.engine import upsert
 from logitd.database.tables import AnyRow, alias_moves, aliases
 from logitd.http.paging import Page, Paging
-from logitd.models.refs import LATEST, Ref
+from logitd.models.refs import LATEST, PRODUCTION, Ref
 from logitd.models.service import lock_name, no_alias, require_name, resolve
 from logitd.problems import Problem
 from logitd.services import Services
@@ -24,6 +24,11 @@ def move(services: Services, name: str, alias: str, request: Move) -> Alias:
     target = services.models.fetch(f"{name}:{request.version}")
     with services.database.begin() as connection:
         current = _lock(connection, name, alias, request)
+        if not current and alias != PRODUCTION and alias.lower() in (PRODUCTION, LATEST):
+            raise Problem(
+                422,
+                f"An alias is told by its letter case, so {alias} would not be `{alias.lower()}`: rename it.",
+            )
         if current and current != request.version and not request.force:
             serving = services.models.load(connection, name, current)
             if found := list(islice(differences(serving.model, target.model), 5)):
@@ -46,12 +51,16 @@ def roll_back(services: Services, name: str, alias: str, request: Rollback) -> A
     return moved
 
 
-def delete(services: Services, name: str, alias: str) -> None:
+def delete(services: Services, name: str, alias: str, force: bool) -> None:
     with services.database.begin() as connection:
         if (current := _lock(connection, name, alias, Rollback())) is None:
             raise no_alias(name, alias)
+        newest, _ = resolve(connection, Ref(name, None, LATEST))
+        if alias == PRODUCTION and newest != current and not force:
+            moved = f"Without production, callers of {name} would move from version {current} to {newest}."
+            raise Problem(409, f"{moved} Add ?force=true to delete it anyway.")
         connection.execute(aliases.delete().filter_by(name=name, alias=alias))
-        record = {"name": name, "alias": alias, "previous_version": current, "forced": False}
+        record = {"name": name, "alias": alias, "previous_version": current, "forced": force}
         connection.execute(alias_moves.insert().values(**record, moved_at=time.time()))
     services.signals.send("model", name)
 

@@ -78,10 +78,18 @@ def rollback(
 
 
 @app.command()
-def delete(name: Name, alias: Alias, url: options.Url = options.LOCAL_URL, key: options.Key = None) -> None:
+def delete(
+    name: Name,
+    alias: Alias,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if callers move to the newest version.")
+    ] = False,
+    url: options.Url = options.LOCAL_URL,
+    key: options.Key = None,
+) -> None:
     """Remove an alias. Its version stays."""
     with Connection(url, key) as service:
-        service.json("DELETE", path_of("models", name, "aliases", alias))
+        service.json("DELETE", path_of("models", name, "aliases", alias), params={"force": force})
     terminal.say(f"Deleted {name}@{alias}.")
 
 

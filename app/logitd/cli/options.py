@@ -18,7 +18,7 @@ Key = Annotated[
 Ref = Annotated[str, typer.Argument(metavar="MODEL", help="churn, churn:3 or churn@production.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 TableFile = Annotated[
-    Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, Arrow, JSON Lines or xlsx.")
+    Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, Arrow, JSON Lines or Excel.")
 ]
 
 Types = Annotated[
@@ -26,10 +26,17 @@ Types = Annotated[
     typer.Option(metavar="COLUMN:TYPE", help="number, category or date.", rich_help_panel=_READING),
 ]
 MissingValues = Annotated[
-    list[str] | None, typer.Option(help="More texts that mean a gap, such as -999.", rich_help_panel=_READING)
+    list[str] | None,
+    typer.Option(
+        help="More texts that mean a gap, such as -999, or chol:0 in one column.", rich_help_panel=_READING
+    ),
 ]
 DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.", rich_help_panel=_READING)]
 Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel=_READING)]
+Header = Annotated[
+    str | None,
+    typer.Option(metavar="LINE|none", help="The line that holds the names.", rich_help_panel=_READING),
+]
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.", rich_help_panel=_READING)]
 
 
@@ -47,6 +54,7 @@ def reading(
     missing_values: list[str] | None,
     date_format: str | None,
     decimal: str | None,
+    header: str | None,
     sheet: str | None,
 ) -> dict[str, Any]:
     """The query that says how to read a file."""

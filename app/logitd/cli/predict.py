@@ -42,6 +42,7 @@ def predict(
     missing_values: options.MissingValues = None,
     date_format: options.DateFormat = None,
     decimal: options.Decimal = None,
+    header: options.Header = None,
     sheet: options.Sheet = None,
     url: options.Url = options.LOCAL_URL,
     key: options.Key = None,
@@ -52,7 +53,7 @@ def predict(
         terminal.fail(f"The output's name must end in one of {', '.join(_MEDIA_TYPES)}.")
     if output and output.exists() and output.samefile(file):
         terminal.fail("The scores would replace the rows. Give --output another name.")
-    query = options.reading(None, missing_values, date_format, decimal, sheet) | without_none(
+    query = options.reading(None, missing_values, date_format, decimal, header, sheet) | without_none(
         {
             "model": model,
             "keep": options.split_names(keep),

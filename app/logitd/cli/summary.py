@@ -20,7 +20,7 @@ def print_model(service: Connection, ref: str, as_json: bool, all_terms: bool = 
     model = service.json("GET", path_of("models", ref))
     if as_json:
         return terminal.print_json(model)
-    outcome = "converged" if model["converged"] else "NOT converged"
+    outcome = "converged" if model["converged"] else "NOT converged" if model["metrics"] else "edited"
     terminal.say(
         f"{model['ref']}: the probability that {model['target'] or 'y'} is {model['positive']}", "bold"
     )
@@ -29,9 +29,10 @@ def print_model(service: Connection, ref: str, as_json: bool, all_terms: bool = 
         f"{outcome} after {model['iterations']:,} iterations on {model['device']}"
     )
     _print_estimates(service, model, all_terms)
-    parts = {"In-sample": model["metrics"]["train"], "Held-out": model["metrics"]["validation"]}
-    rows = [[title, *(metrics[name] for name in _METRICS)] for title, metrics in parts.items() if metrics]
-    terminal.print_table(["", *_METRICS.values()], rows)
+    if model["metrics"]:
+        parts = {"In-sample": model["metrics"]["train"], "Held-out": model["metrics"]["validation"]}
+        rows = [[title, *(metrics[name] for name in _METRICS)] for title, metrics in parts.items() if metrics]
+        terminal.print_table(["", *_METRICS.values()], rows)
     return terminal.warn(model["warnings"])
 
 

@@ -46,6 +46,7 @@ def train(
     missing_values: options.MissingValues = None,
     date_format: options.DateFormat = None,
     decimal: options.Decimal = None,
+    header: options.Header = None,
     sheet: options.Sheet = None,
     as_json: options.AsJson = False,
     url: options.Url = options.LOCAL_URL,
@@ -74,7 +75,7 @@ def train(
     )
     for assignment in others or []:
         _assign(request, assignment)
-    reading = options.reading(types, missing_values, date_format, decimal, sheet)
+    reading = options.reading(types, missing_values, date_format, decimal, header, sheet)
     with Connection(url, key) as service:
         with file_body(file) as body:
             dataset = service.json("POST", "/datasets", params=reading, **body)["id"]

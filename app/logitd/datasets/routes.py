@@ -29,7 +29,7 @@ _CONTENT = {"multipart/form-data": {"schema": _FORM}, "application/octet-stream"
 async def upload_dataset(
     request: Request, response: Response, query: Annotated[ReadQuery, Query()], services: ServicesDep
 ) -> Dataset:
-    """Store a CSV, TSV, Parquet, Arrow, JSON Lines, xlsx or SciPy npz file, gzipped or not.
+    """Store a CSV, TSV, Parquet, Arrow, JSON Lines, Excel or SciPy npz file, compressed or not.
 
     Send it as the raw body, or as the multipart field `file`. Its format is told from its bytes.
     """

@@ -1,10 +1,12 @@
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from logitfit.features.facts import StatedType
 from logitfit.tables.ingest import SparseProfile
-from logitfit.tables.options import ReadOptions, StatedType
+from logitfit.tables.options import ReadOptions
 from logitfit.tables.profile import ColumnProfile
 
 _ALIASES = {"text": "category", "string": "category", "categorical": "category", "numeric": "number"}
@@ -25,23 +27,21 @@ def _stated_types(items: list[str]) -> dict[str, StatedType]:
     return types
 
 
-class ReadQuery(BaseModel):
-    """Settles what is ambiguous in a file."""
+class ValueQuery(BaseModel):
+    """Settles what is ambiguous in a table's values."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     types: list[Annotated[str, Field(max_length=10_000)]] = []
     """Types in place of those found, such as `zip:category,opened:date,amount:number`."""
     missing_values: list[Annotated[str, Field(max_length=200)]] = Field([], max_length=20)
-    """More texts that mean a gap, such as `?,-999`."""
-    default_missing: bool = True
-    """Whether NA, N/A, null and the like are gaps. An empty cell always is."""
+    """More texts that mean a gap, such as `?,-999`. Write `chol:0` for one column's."""
+    default_missing: bool | None = None
+    """Whether NA, N/A, null and the like are gaps, as by default they are. An empty cell always is."""
     date_format: str | None = Field(None, max_length=64, pattern=r"^[ -~]*%[Yy][ -~]*$")
     """How dates are written, such as `%d/%m/%Y`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark."""
-    sheet: str | None = None
-    """The name of a workbook's sheet. Default: the first that holds a table."""
 
     @field_validator("types")
     @classmethod
@@ -51,13 +51,24 @@ class ReadQuery(BaseModel):
 
     def options(self) -> ReadOptions:
         return ReadOptions(
-            types=_stated_types(self.types),
+            types=tuple(_stated_types(self.types).items()),
             missing_values=tuple(text for item in self.missing_values for text in item.split(",")),
             default_missing=self.default_missing,
             date_format=self.date_format,
             decimal=self.decimal,
-            sheet=self.sheet,
         )
+
+
+class ReadQuery(ValueQuery):
+    """Settles what is ambiguous in a file."""
+
+    header: Annotated[int, Field(ge=1, le=10_000)] | Literal["none"] | None = None
+    """The number of the line that holds the names, or `none`: the columns are then x0, x1, …"""
+    sheet: str | None = None
+    """The name of a workbook's sheet. Default: the first that holds a table."""
+
+    def options(self) -> ReadOptions:
+        return replace(super().options(), header=self.header, sheet=self.sheet)
 
 
 class Dataset(BaseModel):

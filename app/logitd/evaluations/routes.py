@@ -1,7 +1,9 @@
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from logitd.datasets.schemas import ValueQuery
 from logitd.evaluations.schemas import EvaluateRequest, EvaluationReply
 from logitd.evaluations.service import write_evaluation
 from logitd.http.docs import json_body
@@ -24,11 +26,13 @@ _EXAMPLE = {
     response_model=EvaluationReply,
     openapi_extra=json_body(EvaluateRequest, _EXAMPLE),
 )
-async def evaluate(ref: str, request: Request, services: ServicesDep) -> Response:
+async def evaluate(
+    ref: str, request: Request, query: Annotated[ValueQuery, Query()], services: ServicesDep
+) -> Response:
     """Measure a version on new rows: `metrics`, if they have labels, and `drift` from the training data."""
     served = await find_served(services, ref)
     async with Exchange(services) as exchange:
-        body = await exchange.receive(request.scope, request.receive)
+        body = await exchange.receive(request.scope, request.receive, query.options())
         asked = await body.options(services, partial(EvaluateRequest.model_validate, strict=True))
         dataset = await find_dataset(services, request.scope, asked.dataset)
         task = partial(write_evaluation, served, asked.options(), body, dataset)

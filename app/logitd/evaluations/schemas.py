@@ -4,7 +4,7 @@ from pydantic import ConfigDict, Field
 
 from logitd.payloads.schemas import LabelledRowFields
 from logitfit.evaluation.evaluate import Evaluation, EvaluationOptions
-from logitfit.features.reading import Unknown
+from logitfit.options import Unknown
 
 
 class EvaluateRequest(LabelledRowFields):

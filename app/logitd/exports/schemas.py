@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from logitd.models.refs import Name
+from logitfit.exports.edits import Seal
 from logitfit.model import Model
 from logitfit.record import Label
 
@@ -22,8 +23,10 @@ class ExportedModel(Model):
     name: Name
     version: int | None = None
     """Its number where it was exported. An import takes the next number here."""
+    seal: Seal | None = None
+    """Shows whether the equation has been edited. Format 1 has none."""
     # No defaults: a file that has lost one of these would score differently without a word.
-    format_version: Literal[1] = field()
+    format_version: Literal[1, 2] = field()
     positive: Label = field()
     negative: Label = field()
     threshold: float = field()

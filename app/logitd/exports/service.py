@@ -1,7 +1,7 @@
 """Each function runs in a helper process, so that even the widest model does not hold up scoring."""
 
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from logitd.models.schemas import model_response
 from logitd.models.version import Version
 from logitd.settings import Settings
 from logitfit.errors import TooLargeError
-from logitfit.exports.consistency import check_model
+from logitfit.exports.consistency import check_equation, check_findings
 from logitfit.exports.dialects import DialectName
+from logitfit.exports.edits import as_edited, seal_of
 from logitfit.exports.sql import to_sql
 from logitfit.model import Model
 from logitfit.report.page import render_report
@@ -36,7 +37,10 @@ def report(settings: Settings, ref: str) -> Document:
 def export(settings: Settings, ref: str, form: Format, dialect: DialectName) -> Document:
     version = _load(settings, ref)
     if form == "json":
-        exported = ExportedModel(**_parts(version.model), name=version.name, version=version.version)
+        parts = _parts(replace(version.model, format_version=2))
+        exported = ExportedModel(
+            **parts, name=version.name, version=version.version, seal=seal_of(version.model)
+        )
         content = _EXPORTED_MODEL.dump_json(exported)
     elif form == "sql":
         content = to_sql(version.model, dialect).encode()
@@ -51,7 +55,10 @@ def export(settings: Settings, ref: str, form: Format, dialect: DialectName) -> 
 def read_export(content: bytes) -> tuple[str, Model]:
     exported = _EXPORTED_MODEL.validate_json(content, strict=True)
     model = Model(**_parts(exported))
-    check_model(model)
+    check_equation(model)
+    if exported.format_version > 1:
+        model = as_edited(model, exported.seal)
+    check_findings(model)
     return exported.name, model
 
 

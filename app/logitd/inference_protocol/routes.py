@@ -32,6 +32,7 @@ _EXAMPLE = {
 }
 _INFER: dict[str, Any] = {
     "response_model": InferenceResponse,
+    "responses": {200: {"content": {"application/octet-stream": {}}}},
     "openapi_extra": json_body(InferenceRequest, _EXAMPLE),
 }
 

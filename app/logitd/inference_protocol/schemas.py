@@ -35,7 +35,7 @@ class RequestOutput(BaseModel):
 class RequestParameters(BaseModel):
     binary_data_output: bool = False
     content_type: str | None = None
-    unknown: Literal["error", "average"] = "error"
+    unknown: Literal["error", "average"] | None = None
     threshold: float | None = Field(None, ge=0, le=1)
 
 

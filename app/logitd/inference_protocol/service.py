@@ -17,6 +17,7 @@ from logitd.inference_protocol.schemas import (
 from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_binary
 from logitd.predictions.exchange import Body, Outcome, Workspace
 from logitd.predictions.served import Served
+from logitd.predictions.service import warnings_header
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_numeric
@@ -50,8 +51,15 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
         raise InputError(f"The request is not valid JSON: {error}.") from None
     parameters = request.parameters or RequestParameters()
     rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
-    options = ScoreOptions(unknown=parameters.unknown)
-    positive = np.concatenate([scores.probabilities for scores in served.scorer.score([rows], options)])
+    # A tensor has no place for a row with no score.
+    options = ScoreOptions(
+        unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error")
+    )
+    batches = list(served.scorer.score([rows], options))
+    positive, headers = (
+        np.concatenate([scores.probabilities for scores in batches]),
+        warnings_header(batches[-1].warnings),
+    )
     is_positive = positive > served.scorer.threshold(parameters.threshold)
     tensors = {
         "predict": (served.label_array.take(is_positive.view(np.int8)), 1),
@@ -72,8 +80,8 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
     head = orjson.dumps(reply if request.id is None else {"id": request.id, **reply})
     workspace.output.writelines([head, *binaries])
     if binaries:
-        return Outcome("application/octet-stream", {HEADER_LENGTH: str(len(head))}, len(positive))
-    return Outcome(rows_scored=len(positive))
+        return Outcome("application/octet-stream", {**headers, HEADER_LENGTH: str(len(head))}, len(positive))
+    return Outcome(headers=headers, rows_scored=len(positive))
 
 
 def _output(name: str, values: pa.Array, shape: list[int], binaries: list[bytes] | None) -> dict[str, Any]:

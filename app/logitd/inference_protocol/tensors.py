@@ -10,7 +10,7 @@ import pyarrow as pa
 from logitd.inference_protocol.schemas import Datatype, RequestInput
 from logitd.problems import shorten
 from logitfit.errors import InputError
-from logitfit.features.arrays import array_of
+from logitfit.features.arrays import array_of, as_text
 
 _TYPES: dict[Datatype, pa.DataType] = {
     "BOOL": pa.bool_(),
@@ -71,7 +71,9 @@ def _from_json(tensor: RequestInput) -> pa.Array:
         # JSON's digits are kept as they were written, rather than rounded to a narrower float.
         return pa.array(data, pa.float64())
     # One tensor of text may hold a row's numbers too.
-    return (array_of(data) if tensor.datatype == "BYTES" else pa.array(data)).cast(_TYPES[tensor.datatype])
+    return (as_text(array_of(data)) if tensor.datatype == "BYTES" else pa.array(data)).cast(
+        _TYPES[tensor.datatype]
+    )
 
 
 def _from_binary(datatype: Datatype, content: memoryview) -> pa.Array:

@@ -18,6 +18,7 @@ from logitfit.data import Matrix
 from logitfit.features.columns import TrainingSet
 from logitfit.features.prepare import prepare
 from logitfit.options import Spec
+from logitfit.tables.options import ReadOptions
 
 _LIGHT_DATASET_BYTES = 2**22
 # Values read by the solver, in all its passes: about a second's work.
@@ -37,9 +38,11 @@ class Admitted:
     lane: Lane
 
 
-def admit(backend: Backend, body: bytes, folder: Path, only_if_light: bool = False) -> Admitted:
+def admit(
+    backend: Backend, body: bytes, reading: ReadOptions, folder: Path, only_if_light: bool = False
+) -> Admitted:
     settings = backend.settings
-    payload = parse_body(body, settings.input_limits)
+    payload = parse_body(body, settings.input_limits, reading)
     options = dict(payload.fields)
     own = {name: options.pop(name) for name in TrainRequest.model_fields if name in options}
     request, spec = TrainRequest.model_validate(own), read_spec(options)
@@ -58,9 +61,9 @@ def admit(backend: Backend, body: bytes, folder: Path, only_if_light: bool = Fal
     return Admitted(request.model, STORED_SPEC.dump_json(spec), request.dataset, inline_file, lane)
 
 
-def admit_in_helper(settings: Settings, body: bytes | Path, folder: Path) -> Admitted:
+def admit_in_helper(settings: Settings, body: bytes | Path, reading: ReadOptions, folder: Path) -> Admitted:
     with closing(open_backend(settings)) as backend:
-        return admit(backend, body.read_bytes() if isinstance(body, Path) else body, folder)
+        return admit(backend, body.read_bytes() if isinstance(body, Path) else body, reading, folder)
 
 
 def _check_limits(settings: Settings, spec: Spec, terms: int) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from sqlalchemy.exc import SQLAlchemyError
 
+from logitd.datasets.schemas import ValueQuery
 from logitd.http.bodies import read_or_spool
 from logitd.http.docs import json_body
 from logitd.http.paging import Page, PagingDep
@@ -23,9 +24,15 @@ Wait = Annotated[
         ge=0,
         le=86400,
         description="Seconds to wait for the job to end. The default is 0.",
-        openapi_examples={"Up to a minute": {"value": 60}},
+        json_schema_extra={"example": 60},
     ),
 ]
+
+
+class TrainQuery(ValueQuery):
+    """The options for reading values apply to inline `data`."""
+
+    wait: Wait
 
 
 @router.post(
@@ -39,7 +46,7 @@ async def train(
     request: Request,
     response: Response,
     services: ServicesDep,
-    wait: Wait,
+    query: Annotated[TrainQuery, Query()],
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="The same key and body give the same job.")
     ] = None,
@@ -47,11 +54,13 @@ async def train(
     """Queue a fit. Each success adds a version of the model."""
     with services.storage.scratch() as folder:
         body = await read_or_spool(request.receive, folder / "body", service.LIGHT_BODY_BYTES)
-        job = await service.submit(services, service.Submission(body, folder, idempotency_key or None))
-    if wait:
+        job = await service.submit(
+            services, service.Submission(body, query.options(), folder, idempotency_key or None)
+        )
+    if query.wait:
         # The job is stored, so the caller must learn its id even if the database has since gone down.
         with suppress(SQLAlchemyError):
-            job = await service.wait_for_end(services, job.id, wait, request.is_disconnected)
+            job = await service.wait_for_end(services, job.id, query.wait, request.is_disconnected)
     response.status_code = 200 if job.finished_at else 202
     response.headers["Location"] = f"/jobs/{job.id}"
     return job

@@ -19,6 +19,7 @@ from logitd.jobs.states import QUEUED, Status
 from logitd.problems import Problem, shorten
 from logitd.services import Services
 from logitd.storage import input_key
+from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
 # A longer body would hold the GIL long enough for scoring requests to feel it.
 LIGHT_BODY_BYTES = 2**18
@@ -29,6 +30,7 @@ _SHOWN = [column for column in jobs.c if column.name != "spec"]
 @dataclass(frozen=True)
 class Submission:
     body: bytes | Path
+    reading: ReadOptions
     folder: Path
     idempotency_key: str | None
 
@@ -40,14 +42,18 @@ async def submit(services: Services, submission: Submission) -> Job:
             return await asyncio.to_thread(_submit_light, services, submission, body)
     if earlier := await asyncio.to_thread(_screen, services, submission):
         return earlier
-    admitted = await services.helpers.run(admit_in_helper, services.settings, body, folder)
+    admitted = await services.helpers.run(
+        admit_in_helper, services.settings, body, submission.reading, folder
+    )
     return await asyncio.to_thread(_create, services, submission, admitted)
 
 
 def _submit_light(services: Services, submission: Submission, body: bytes) -> Job:
     if earlier := _screen(services, submission):
         return earlier
-    return _create(services, submission, admit(services, body, submission.folder, only_if_light=True))
+    return _create(
+        services, submission, admit(services, body, submission.reading, submission.folder, only_if_light=True)
+    )
 
 
 def _screen(services: Services, submission: Submission) -> Job | None:
@@ -55,8 +61,10 @@ def _screen(services: Services, submission: Submission) -> Job | None:
     with services.database.connect() as connection:
         key = submission.idempotency_key
         if key and (earlier := connection.execute(sa.select(*_SHOWN).filter_by(idempotency_key=key)).first()):
-            if earlier.body_hash != _hash(submission.body):
-                raise Problem(422, "This Idempotency-Key was used with another body. Send a new key.")
+            if earlier.body_hash != _hash(submission):
+                raise Problem(
+                    422, "This Idempotency-Key was used with another body or query. Send a new key."
+                )
             return Job.from_row(earlier)
         _require_room(services, connection, 1)
     return None
@@ -72,7 +80,7 @@ def _create(services: Services, submission: Submission, admitted: Admitted) -> J
         "dataset_id": admitted.dataset_id,
         "has_inline": admitted.inline_file is not None,
         "idempotency_key": submission.idempotency_key,
-        "body_hash": _hash(submission.body) if submission.idempotency_key else None,
+        "body_hash": _hash(submission) if submission.idempotency_key else None,
         "attempt": 0,
         "crashes": 0,
         "progress": QUEUED,
@@ -112,9 +120,13 @@ def _hold_dataset(connection: sa.Connection, dataset_id: str) -> None:
         raise Problem(404, f"The data set {dataset_id} has just been deleted. Upload it again.")
 
 
-def _hash(body: bytes | Path) -> str:
+def _hash(submission: Submission) -> str:
+    body = submission.body
     with io.BytesIO(body) if isinstance(body, bytes) else body.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.file_digest(file, "sha256")
+    if submission.reading != NO_OPTIONS:
+        digest.update(repr(submission.reading).encode())
+    return digest.hexdigest()
 
 
 def read(services: Services, job_id: str) -> Job:

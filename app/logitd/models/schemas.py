@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict
@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from logitd.models.version import Version
 from logitfit import model as fitted
 from logitfit.features.schema import Feature
-from logitfit.options import Hyperparameters, Validation
+from logitfit.features.spelling import Mark, Spelling
+from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
 from logitfit.record import Label
 
 
@@ -29,6 +30,8 @@ class ModelReply(_Identity):
     positive: Label
     negative: Label
     threshold: float
+    unknown: Unknown
+    """What an unseen level or an unexpected gap gets, unless a request says."""
     estimator: fitted.Estimator
     converged: bool
     iterations: int
@@ -44,14 +47,20 @@ class ModelReply(_Identity):
     """The columns that scoring needs, in the order of `X`."""
     missing_values: list[str]
     """The training file's own marks for a gap, which mean a gap at scoring too."""
+    default_missing: bool
+    decimal: Mark | None
+    date_format: str | None
+    spellings: dict[str, Spelling]
+    """How training found each column's values to be written. Scoring reads them that way."""
     offset: str | None
     weight: str | None
-    weight_type: Literal["frequency", "sampling"]
+    weight_type: WeightType
     hyperparameters: Hyperparameters
     validation: Validation | None
     diagnostics: fitted.Diagnostics
     statistics: fitted.Statistics
-    metrics: fitted.ModelMetrics
+    metrics: fitted.ModelMetrics | None
+    """Null if it was imported with edits."""
     path: fitted.PenaltyPath | None
     history: list[fitted.Step]
     data: fitted.DataSummary
@@ -67,7 +76,7 @@ class VersionSummary(_Identity):
     converged: bool
     rows: int
     terms: int
-    log_loss: float
+    log_loss: float | None
     auc: float | None
     held_out: bool
     """Whether `log_loss` and `auc` come from validation, and not from the training rows."""
@@ -88,6 +97,8 @@ class ModelSummary(BaseModel):
 def model_response(version: Version, status: int = 200) -> Response:
     schema = version.model.schema
     known: dict[str, Any] = {**vars(version.model), **vars(schema), **vars(version)}
-    reply = ModelReply.model_validate({**known, "terms": schema.terms, "job": version.job_id})
+    own = [f"{name}:{mark}" for name, each in schema.spellings.items() for mark in each.missing_values]
+    known |= {"terms": schema.terms, "job": version.job_id, "missing_values": schema.missing_values + own}
+    reply = ModelReply.model_validate(known)
     location = {"Location": f"/models/{version.ref}"} if status == 201 else None
     return Response(reply.model_dump_json(), status, location, "application/json")

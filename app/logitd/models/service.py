@@ -24,15 +24,15 @@ class Packed:
 
 
 def pack(model: Model) -> Packed:
-    metrics = model.metrics.validation or model.metrics.train
+    metrics = model.metrics and (model.metrics.validation or model.metrics.train)
     summary = {
         "estimator": model.estimator,
         "converged": model.converged,
         "rows": model.data.rows_used,
         "terms": len(model.beta),
-        "log_loss": metrics.log_loss,
-        "auc": metrics.auc,
-        "held_out": model.metrics.validation is not None,
+        "log_loss": metrics and metrics.log_loss,
+        "auc": metrics and metrics.auc,
+        "held_out": bool(model.metrics and model.metrics.validation),
     }
     return Packed(summary, STORED_MODEL.dump_json(model))
 

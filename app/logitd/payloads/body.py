@@ -11,16 +11,17 @@ from logitfit.data import Examples, Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.features.arrays import array_of, table_of_json
 from logitfit.tables.limits import Limits
+from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
 
 class Payload:
     """Rows are converted when first asked for, so a caller that needs only the raw lists pays nothing."""
 
-    def __init__(self, document: dict[str, Any], limits: Limits) -> None:
+    def __init__(self, document: dict[str, Any], limits: Limits, reading: ReadOptions = NO_OPTIONS) -> None:
         self.X, self.data = document.pop("X", None), document.pop("data", None)
         self._names = document.pop("feature_names", None)
         self._y, self._weights = document.pop("y", None), document.pop("sample_weight", None)
-        self.fields, self._limits = document, limits
+        self.fields, self._limits, self._reading = document, limits, reading
 
     @property
     def has_inline(self) -> bool:
@@ -38,7 +39,10 @@ class Payload:
     def rows(self) -> Rows | None:
         if self.X is not None:
             return Matrix(read_matrix(self.X, self._limits), self.feature_names)
-        return None if self.data is None else table_of_json(self.data, self._limits)
+        if self.data is None:
+            return None
+        table = table_of_json(self.data, self._limits)
+        return table if self._reading == NO_OPTIONS else self._reading.apply(table)
 
     @cached_property
     def y(self) -> pa.Array | None:
@@ -51,12 +55,16 @@ class Payload:
     def examples(self, stored_rows: Rows | None = None) -> Examples:
         if sum(part is not None for part in (self.X, self.data, stored_rows)) != 1:
             raise InputError("Send the rows as exactly one of X, data and dataset.")
+        if self.data is None and self._reading != NO_OPTIONS:
+            raise InputError(
+                "The options for reading values go with data, or with a file's upload: drop them here."
+            )
         rows = self.rows if stored_rows is None else stored_rows
         return Examples(with_names(rows, self.feature_names), self.y, self.sample_weight)
 
 
-def parse_body(body: bytes, limits: Limits) -> Payload:
-    return Payload(decode(body, limits.json_depth), limits)
+def parse_body(body: bytes, limits: Limits, reading: ReadOptions = NO_OPTIONS) -> Payload:
+    return Payload(decode(body, limits.json_depth), limits, reading)
 
 
 def with_names(rows: Rows, names: list[str] | None) -> Rows:

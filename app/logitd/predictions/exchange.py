@@ -23,6 +23,7 @@ from logitd.services import Services
 from logitfit.data import Examples, Matrix, Rows
 from logitfit.scoring.scorer import row_count
 from logitfit.tables.limits import Limits
+from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
 _CELLS_IN_THE_API = 500_000
 # Reading a table's column costs as much as scoring this many rows of it.
@@ -37,13 +38,14 @@ Place = Literal["loop", "thread", "helper"]
 class Body:
     content: bytes | Path
     limits: Limits
+    reading: ReadOptions = NO_OPTIONS
 
     def read(self) -> bytes:
         return self.content.read_bytes() if isinstance(self.content, Path) else self.content
 
     @cached_property
     def payload(self) -> Payload:
-        return parse_body(self.read(), self.limits)
+        return parse_body(self.read(), self.limits, self.reading)
 
     def examples(self, dataset: Path | None, workspace: "Workspace") -> Examples:
         rows = self.payload.data
@@ -68,7 +70,7 @@ class Body:
         return "helper" if self.is_big else "thread" if size > WIDE else "loop"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Body, (self.content, self.limits)
+        return Body, (self.content, self.limits, self.reading)
 
 
 def _validated(body: Body, validate: Callable[[dict[str, Any]], T]) -> T:
@@ -123,11 +125,11 @@ class Exchange:
         if self._folder:
             await asyncio.to_thread(self._cleanup.close)
 
-    async def receive(self, scope: Scope, receive: Receive) -> Body:
+    async def receive(self, scope: Scope, receive: Receive, reading: ReadOptions = NO_OPTIONS) -> Body:
         limits = self._services.settings.input_limits
         if declared_length(scope) <= SMALL_BODY:
-            return Body(await read_body(receive), limits)
-        return Body(await read_or_spool(receive, self._file("body")), limits)
+            return Body(await read_body(receive), limits, reading)
+        return Body(await read_or_spool(receive, self._file("body")), limits, reading)
 
     async def run(self, task: Task, place: Place) -> Response:
         if place != "helper":

@@ -4,9 +4,11 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
+from logitd.datasets.schemas import ValueQuery
 from logitd.predictions.schemas import PredictQuery, PredictRequest
 from logitd.predictions.table_reply import TABLE_TYPES
 from logitd.problems import Problem, shorten
+from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
 JSON = "application/json"
 _LISTS = {name for name, field in PredictQuery.model_fields.items() if "list[" in str(field.annotation)}
@@ -41,6 +43,13 @@ def query_fields(query: bytes) -> dict[str, Any]:
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         fields[name] = [*fields.get(name, []), value] if name in _LISTS else value
     return fields
+
+
+def split_query(query: bytes) -> tuple[ReadOptions, dict[str, Any]]:
+    """For a JSON body: how to read the values in its `data`, and the other options."""
+    fields = query_fields(query)
+    reading = {name: fields.pop(name) for name in ValueQuery.model_fields if name in fields}
+    return ValueQuery.model_validate(reading).options() if reading else NO_OPTIONS, fields
 
 
 def json_request(query: dict[str, Any], fields: dict[str, Any]) -> PredictRequest:

@@ -12,7 +12,14 @@ from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
 from logitd.predictions import quick
 from logitd.predictions.exchange import Body, Exchange, declared_length, find_dataset
-from logitd.predictions.negotiation import JSON, body_is_json, json_request, query_fields, reply_type
+from logitd.predictions.negotiation import (
+    JSON,
+    body_is_json,
+    json_request,
+    query_fields,
+    reply_type,
+    split_query,
+)
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
 from logitd.predictions.served import find_served
 from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
@@ -90,15 +97,18 @@ async def predict(services: Services, scope: Scope, receive: Receive, send: Send
             response = await _predict_file(services, exchange, scope, receive, media_type)
         else:
             limits = services.settings.input_limits
-            body = await exchange.receive(scope, receive) if content is None else Body(content, limits)
-            response = await _predict_json(services, exchange, scope, body, media_type)
+            reading, query = split_query(scope["query_string"])
+            body = (
+                await exchange.receive(scope, receive, reading) if content is None else Body(content, limits)
+            )
+            response = await _predict_json(services, exchange, scope, body, query, media_type)
     return await response(scope, receive, send)
 
 
 async def _predict_json(
-    services: Services, exchange: Exchange, scope: Scope, body: Body, media_type: str
+    services: Services, exchange: Exchange, scope: Scope, body: Body, query: dict[str, Any], media_type: str
 ) -> Response:
-    request = await body.options(services, partial(json_request, query_fields(scope["query_string"])))
+    request = await body.options(services, partial(json_request, query))
     dataset = await find_dataset(services, scope, request.dataset)
     served = await find_served(services, request.model)
     task = Predict(served, request.scoring(), media_type, body, dataset=dataset)

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from logitd.datasets.schemas import ReadQuery
 from logitd.payloads.schemas import RowFields
-from logitfit.features.reading import Unknown
+from logitfit.options import Unknown
 from logitfit.record import Label
 from logitfit.scoring.scorer import ScoreOptions
 
@@ -16,8 +16,11 @@ class PredictOptions(BaseModel):
 
     model: str
     """`churn:3`, `churn@alias`, or `churn`: its `production` alias if it has one, else its newest version."""
-    unknown: Unknown = "error"
-    """What an unseen level or an unexpected gap gets: a 422, the feature's training average, or no score."""
+    unknown: Unknown | None = None
+    """What an unseen level or an unexpected gap gets: a 422, the feature's training average, or no score.
+
+    The default is the model's own.
+    """
     keep: list[str] = Field(default_factory=list, max_length=1000)
     """Columns to echo in the reply, such as an id."""
     threshold: float | None = Field(None, ge=0, le=1)

@@ -59,8 +59,7 @@ class Predict:
         for scores in batches:
             unscored = 0 if scores.unscored is None else int(scores.unscored.sum())
             outcome.rows_scored += len(scores.probabilities) - unscored
-            if scores.warnings:
-                outcome.headers[WARNINGS_HEADER] = _warnings_header(scores.warnings)
+            outcome.headers |= warnings_header(scores.warnings)
             yield scores
 
 
@@ -68,7 +67,10 @@ def reply_headers(served: Served) -> dict[str, str]:
     return {MODEL_HEADER: served.ref, "Vary": "Accept"}
 
 
-def _warnings_header(warnings: list[str]) -> str:
+def warnings_header(warnings: list[str]) -> dict[str, str]:
     """As many as fit in a header, as a JSON list in ASCII."""
+    if not warnings:
+        return {}
     texts = (json.dumps(warnings[:count]) for count in range(len(warnings), 0, -1))
-    return next((text for text in texts if len(text) <= _HEADER_BYTES), json.dumps([warnings[0][:240]]))
+    fitting = (text for text in texts if len(text) <= _HEADER_BYTES)
+    return {WARNINGS_HEADER: next(fitting, json.dumps([warnings[0][:240]]))}

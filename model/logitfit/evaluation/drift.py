@@ -29,8 +29,8 @@ class FeatureDrift(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Drift(Record):
-    score: float
-    """The population stability index of the probability."""
+    score: float | None
+    """The population stability index of the probability. Null if the equation was edited after the fit."""
     features: dict[str, FeatureDrift]
 
 
@@ -45,11 +45,12 @@ class DriftCounter:
         }
         self._counts = {index: np.zeros(len(each.shares)) for index, each in self._features.items()}
         self._unseen = dict.fromkeys(self._features, 0.0)
-        self._score = np.zeros(len(model.profile.score.shares))
+        self._score = np.zeros(len(model.profile.score.shares) if model.profile.score else 0)
 
     def add(self, inputs: Inputs, probabilities: Floats, weight: Floats | None) -> None:
         """A probability of NaN marks a row that has no score."""
-        self._score += _count(self._profile.score, probabilities, weight)
+        if self._profile.score:
+            self._score += _count(self._profile.score, probabilities, weight)
         if isinstance(inputs, Matrix) and isinstance(inputs.values, csr_array):
             self._add_sparse(inputs.values, np.ones(len(probabilities)) if weight is None else weight)
             return
@@ -80,7 +81,8 @@ class DriftCounter:
             )
             for index, training in self._features.items()
         }
-        return Drift(score=stability_index(self._profile.score.shares, self._score), features=features)
+        score = stability_index(self._profile.score.shares, self._score) if self._profile.score else None
+        return Drift(score=score, features=features)
 
 
 def stability_index(expected_shares: list[float], counts: Floats) -> float:

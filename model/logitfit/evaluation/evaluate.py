@@ -11,13 +11,14 @@ from logitfit.evaluation.drift import Drift, DriftCounter
 from logitfit.evaluation.metrics import measure
 from logitfit.evaluation.records import Metrics
 from logitfit.features.labels import read_labels
-from logitfit.features.reading import Unknown
 from logitfit.features.roles import matrix_column
 from logitfit.features.schema import Schema
-from logitfit.features.source import Source, Sources, no_such_column
+from logitfit.features.source import Source
+from logitfit.features.sources import Sources, no_such_column
 from logitfit.features.vectors import check_length, read_weights
 from logitfit.features.wording import quoted
 from logitfit.model import Model
+from logitfit.options import Unknown
 from logitfit.record import Record
 from logitfit.scoring.margins import probabilities
 from logitfit.scoring.scorer import ScoreOptions, Scorer, row_count

@@ -74,5 +74,6 @@ class TrainingProfile(Record):
     """The training distribution, from a sample of the rows, for drift and the report."""
 
     rows: int
-    score: Distribution
+    score: Distribution | None
+    """Null if the equation was edited after the fit."""
     features: list[Distribution]

@@ -8,7 +8,7 @@ import numpy as np
 
 from logitfit.errors import InputError
 from logitfit.evaluation.records import Distribution, Metrics
-from logitfit.features.levels import level_text
+from logitfit.features.levels import level_text, value_text
 from logitfit.features.schema import MISSING, CategoryFeature, Feature, Schema
 from logitfit.features.wording import quoted
 from logitfit.model import Model
@@ -20,13 +20,18 @@ _MOST_POINTS = 10_000
 _MOST_EDGES = 100
 
 
-def check_model(model: Model) -> None:
-    """Raises InputError, naming the first field that is wrong."""
+def check_equation(model: Model) -> None:
+    """Raises InputError, naming the first field that is wrong. So does `check_findings`."""
     _check_schema(model.schema)
-    _check_equation(model)
+    _check_estimates(model)
+
+
+def check_findings(model: Model) -> None:
+    """Of all that the fit found beside its equation."""
+    _check_covariance(model)
     _check_profile(model)
     _check_record(model)
-    for name, metrics in (("train", model.metrics.train), ("validation", model.metrics.validation)):
+    for name, metrics in vars(model.metrics).items() if model.metrics else ():
         if metrics is not None:
             _check_metrics(metrics, f"metrics.{name}")
 
@@ -60,6 +65,10 @@ def _check_schema(schema: Schema) -> None:
     _require(
         categories.isdisjoint([schema.offset, schema.weight]), "an offset or weight", "not be a category"
     )
+    ordered = all(low <= high for low, high in schema.ranges.values())
+    _require(ordered, "schema.ranges", "each run from low to high")
+    years = all(100 <= spelling.last_year <= 9999 for spelling in schema.spellings.values())
+    _require(years, "schema.spellings", "each have a last_year from 100 to 9999")
     for feature in schema.features:
         if feature.missing_share or isinstance(feature, CategoryFeature):
             _check_feature(feature, f"feature {quoted(feature.name)}")
@@ -78,7 +87,7 @@ def _check_feature(feature: Feature, place: str) -> None:
         _require(feature.reference in references, place, "have one of its levels as its reference")
 
 
-def _check_equation(model: Model) -> None:
+def _check_estimates(model: Model) -> None:
     means = model.schema.term_means
     _require(len(model.beta) == len(means), "beta", f"have one number for each of the {len(means):,} terms")
     estimates = [model.alpha, *model.beta]
@@ -88,8 +97,12 @@ def _check_equation(model: Model) -> None:
     _require(_are_shares([model.threshold]), "threshold", "be from 0 to 1")
     labels = (model.positive, model.negative)
     whole = all(-_LARGEST_COUNT <= label < _LARGEST_COUNT for label in labels if isinstance(label, int))
-    _require(whole and _are_distinct(list(map(level_text, labels))), "positive and negative", "be two labels")
+    _require(whole and _are_distinct(list(map(value_text, labels))), "positive and negative", "be two labels")
+
+
+def _check_covariance(model: Model) -> None:
     if covariance := model.covariance:
+        estimates = [model.alpha, *model.beta]
         errors, width = covariance.std_errors, len(estimates)
         _require(len(errors) == width, "covariance.std_errors", f"have {width:,} entries")
         entries = width * (width + 1) // 2
@@ -101,8 +114,9 @@ def _check_equation(model: Model) -> None:
 
 def _check_profile(model: Model) -> None:
     profile, features = model.profile, {feature.name: feature for feature in model.schema.features}
-    _require(profile.score.edges is not None, "profile.score", "have edges")
-    _check_bins(profile.score, "profile.score")
+    if profile.score:
+        _require(profile.score.edges is not None, "profile.score", "have edges")
+        _check_bins(profile.score, "profile.score")
     _require(_are_distinct([bins.name for bins in profile.features]), "profile.features", "be distinct")
     for bins in profile.features:
         place, feature = f"the profile of {quoted(bins.name)}", features.get(bins.name)

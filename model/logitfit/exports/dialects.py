@@ -26,7 +26,6 @@ class Dialect(ABC):
     title: str
     trim = "trim"
     blanks = "' ' || chr(9) || chr(10) || chr(13)"
-    stores_booleans_as_numbers = False
 
     def name(self, column: str) -> str:
         return '"' + column.replace('"', '""') + '"'
@@ -61,7 +60,6 @@ class Dialect(ABC):
 class SQLite(Dialect):
     title = "SQLite"
     blanks = "char(32, 9, 10, 13)"
-    stores_booleans_as_numbers = True
 
     def name(self, column: str) -> str:
         # In double quotes, the name of a column that is not there is read as a string.

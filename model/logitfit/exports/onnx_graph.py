@@ -8,9 +8,10 @@ import pyarrow as pa
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from logitfit.errors import InputError
-from logitfit.exports.spellings import effect_by_text, plain_number
+from logitfit.exports.spellings import effect_by_number, effect_by_text, gap_effect, unknown_effect
 from logitfit.features.dates import parse_dates
-from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
+from logitfit.features.units import percent_ranges
 from logitfit.model import Equation
 
 MAX_INPUTS = 5000
@@ -58,7 +59,7 @@ def to_onnx(model: Equation, title: str) -> bytes:
         for index, feature in enumerate(schema.features)
     )
     # A table may call its columns x0, x1, … too, but it names a target.
-    if unnamed and schema.target is None and not schema.gap_numbers:
+    if unnamed and schema.target is None and not schema.has_gap_numbers:
         graph = _Graph(set())
         total = _matrix_sum(graph, model.beta)
     else:
@@ -67,7 +68,9 @@ def to_onnx(model: Equation, title: str) -> bytes:
     shift = graph.constant(model.alpha)
     if schema.offset is not None:
         offset = graph.input(schema.offset, TensorProto.DOUBLE, "The offset.")
-        shift = graph.apply("Add", _finite(graph, _with_gaps(graph, offset, schema.gap_numbers)), shift)
+        shift = graph.apply(
+            "Add", _finite(graph, _with_gaps(graph, offset, schema.gap_numbers(schema.offset))), shift
+        )
     _probability(graph, graph.apply("Add", total, shift), model.estimator == "ols")
 
     output = helper.make_tensor_value_info(OUTPUT, TensorProto.DOUBLE, ["rows"])
@@ -96,9 +99,9 @@ def _column_sum(graph: _Graph, model: Equation) -> str:
     total = graph.constant(0.0)
     for feature, span in model.schema.spans():
         if isinstance(feature, CategoryFeature):
-            effect = _category(graph, model.schema, feature, feature.effect(model.beta[span]))
+            effect = _category(graph, model, feature, feature.effect(model.beta[span]))
         else:
-            effect = _number(graph, model.schema, feature, feature.effect(model.beta[span]))
+            effect = _number(graph, model, feature, feature.effect(model.beta[span]))
         total = graph.apply("Add", total, effect)
     return total
 
@@ -115,24 +118,38 @@ def _with_gaps(graph: _Graph, values: str, marks: list[float]) -> str:
     return values
 
 
-def _number(graph: _Graph, schema: Schema, feature: NumberFeature, effect: NumberEffect) -> str:
+def _number(graph: _Graph, model: Equation, feature: NumberFeature, effect: NumberEffect) -> str:
+    schema, spelling = model.schema, model.schema.spelling(feature.name)
     values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type])
-    marks = schema.gap_numbers
+    marks = schema.gap_numbers(feature.name)
     if feature.type == "date":
-        days = parse_dates(pa.array(schema.missing_values, pa.string()), feature.date_format).days
+        days = parse_dates(
+            pa.array(schema.marks(feature.name), pa.string()), feature.date_format, spelling.last_year
+        ).days
         marks = days[~np.isnan(days)].tolist()
     values = _with_gaps(graph, values, marks)
     product = graph.apply("Mul", _finite(graph, values), graph.constant(effect.slope))
-    if effect.gap is None:
+    if spelling.unit == "percent" and feature.name in schema.ranges:
+        usual, unsigned = (
+            _within(graph, values, *ends) for ends in percent_ranges(schema.ranges[feature.name])
+        )
+        lacks_sign = graph.apply("And", unsigned, graph.apply("Not", usual))
+        product = graph.apply("Where", lacks_sign, graph.constant(np.nan), product)
+    if (gap := gap_effect(model, effect)) is None:
         return product
-    return graph.apply("Where", graph.apply("IsNaN", values), graph.constant(effect.gap), product)
+    return graph.apply("Where", graph.apply("IsNaN", values), graph.constant(gap), product)
 
 
-def _category(graph: _Graph, schema: Schema, feature: CategoryFeature, effect: CategoryEffect) -> str:
-    by_text = effect_by_text(feature, effect, schema)
-    for level in list(by_text):
-        if (number := plain_number(level)) is not None:
-            by_text.setdefault(repr(number), by_text[level])
+def _within(graph: _Graph, values: str, low: float, high: float) -> str:
+    above = graph.apply("GreaterOrEqual", values, graph.constant(low))
+    return graph.apply("And", above, graph.apply("LessOrEqual", values, graph.constant(high)))
+
+
+def _category(graph: _Graph, model: Equation, feature: CategoryFeature, effect: CategoryEffect) -> str:
+    by_text = effect_by_text(feature, effect, model)
+    for number, result in effect_by_number(by_text, model.schema.spelling(feature.name).codes).items():
+        by_text.setdefault(repr(number), result)
+    unknown = unknown_effect(model, effect)
     # LabelEncoder's own values are float32, so it gives a place in a table of doubles.
     places = graph.apply(
         "LabelEncoder",
@@ -142,7 +159,9 @@ def _category(graph: _Graph, schema: Schema, feature: CategoryFeature, effect: C
         values_int64s=list(range(len(by_text))),
         default_int64=len(by_text),
     )
-    return graph.apply("Gather", graph.constant([*by_text.values(), np.nan]), places)
+    return graph.apply(
+        "Gather", graph.constant([*by_text.values(), np.nan if unknown is None else unknown]), places
+    )
 
 
 def _probability(graph: _Graph, margin: str, linear: bool) -> None:

@@ -2,27 +2,51 @@
 
 import unicodedata
 
-from logitfit.features.levels import ANSWERS, GAP_TEXTS, level_text
-from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
+from logitfit.features.levels import ANSWERS, TRUTHS, folded, is_number, value_text
+from logitfit.features.schema import CategoryEffect, CategoryFeature, Effect
+from logitfit.model import Equation
 
 _ANY_CASE = ANSWERS | {"true", "false"}
 
 
-def gap_texts(schema: Schema) -> list[str]:
-    return sorted(GAP_TEXTS.union(schema.missing_values))
+def gap_effect(model: Equation, effect: Effect) -> float | None:
+    return unknown_effect(model, effect) if effect.gap is None else effect.gap
 
 
-def effect_by_text(feature: CategoryFeature, effect: CategoryEffect, schema: Schema) -> dict[str, float]:
+def unknown_effect(model: Equation, effect: Effect) -> float | None:
+    """Of a level, or a gap, that training never saw. None leaves the row with no score."""
+    return effect.average if model.unknown == "average" else None
+
+
+def effect_by_text(feature: CategoryFeature, effect: CategoryEffect, model: Equation) -> dict[str, float]:
     """A level's own text wins over another level's spelling and over the words for a gap."""
     by_level = dict(zip(feature.levels, effect.levels.tolist(), strict=True))
+    spelling = model.schema.spelling(feature.name)
+    others = list(spelling.variants)
+    if spelling.any_case and model.unknown == "average":
+        # Here a spelling that the export lacks would get a wrong score, and not just none.
+        others += [case(level) for level in by_level for case in (str.lower, str.upper, str.title)]
+    by_word = {folded(level, True): value for level, value in by_level.items()}
+    by_level = {text: by_word[word] for text in others if (word := folded(text, True)) in by_word} | by_level
+    if are_truths(feature):
+        by_level |= {
+            digit + end: by_level[word]
+            for digit, word in TRUTHS.items()
+            if word in by_level
+            for end in ("", ".0")
+        }
     by_text = dict(by_level)
     for level, value in by_level.items():
         for text in _spellings(level):
             by_text.setdefault(text, value)
     if effect.gap is not None:
-        for text in gap_texts(schema):
+        for text in model.schema.gap_texts(feature.name):
             by_text.setdefault(text, effect.gap)
     return by_text
+
+
+def are_truths(feature: CategoryFeature) -> bool:
+    return set(feature.levels) <= set(TRUTHS.values())
 
 
 def _spellings(level: str) -> list[str]:
@@ -31,10 +55,10 @@ def _spellings(level: str) -> list[str]:
     return [unicodedata.normalize("NFD", level), level.replace(" ", "\N{NO-BREAK SPACE}")]
 
 
-def plain_number(level: str) -> float | None:
-    """The number that a level stands for, unless it is a code such as 007 or too long for a double."""
-    try:
-        value = float(level)
-    except ValueError:
-        return None
-    return value if abs(value) < 2**53 and level_text(value) == level else None
+def effect_by_number(by_text: dict[str, float], codes: bool) -> dict[float, float]:
+    """For the levels that any spelling of their number matches. Among `codes`, only whole numbers do."""
+    numbers = [text for text in by_text if is_number(text) and abs(float(text)) < 2**53]
+    if codes:
+        return {float(text): by_text[text] for text in numbers if text.lstrip("-").isdigit()}
+    # Where several levels spell one number, the plainest comes last, and so has it.
+    return {float(text): by_text[text] for text in sorted(numbers, key=lambda text: value_text(text) == text)}

@@ -1,11 +1,19 @@
 """A model as one SQL expression over the raw columns: the probability, or NULL for a row it cannot score."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from logitfit.errors import InputError
 from logitfit.exports.dialects import DIALECTS, Dialect, DialectName, literal
-from logitfit.exports.spellings import effect_by_text, gap_texts, plain_number
+from logitfit.exports.spellings import (
+    are_truths,
+    effect_by_number,
+    effect_by_text,
+    gap_effect,
+    unknown_effect,
+)
 from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.features.units import percent_ranges
 from logitfit.features.wording import quoted
 from logitfit.model import Equation
 
@@ -20,16 +28,18 @@ def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
     dialect, schema = DIALECTS[dialect_name], model.schema
     _check(schema, dialect)
     parts = [
-        _category(dialect, schema, feature, feature.effect(model.beta[span]))
+        _category(dialect, model, feature, feature.effect(model.beta[span]))
         if isinstance(feature, CategoryFeature)
-        else _number(dialect, schema, feature, feature.effect(model.beta[span]))
+        else _number(dialect, model, feature, feature.effect(model.beta[span]))
         for feature, span in schema.spans()
     ]
     # Added in the order that scoring adds them, so that both round alike.
     shift = literal(model.alpha)
     if schema.offset is not None:
         offset = NumberFeature(name=schema.offset, mean=0)
-        shift = f"({_number(dialect, schema, offset, offset.effect([1.0]))} + {shift})"
+        shift = (
+            f"({_number(dialect, replace(model, unknown='error'), offset, offset.effect([1.0]))} + {shift})"
+        )
     margin = _sum([*parts, shift])
     if model.estimator == "ols":
         return f"abs({dialect.clip(margin, 0, 1)})\n"
@@ -43,7 +53,7 @@ def _check(schema: Schema, dialect: Dialect) -> None:
             f"{len(schema.features):,}. Export it as JSON."
         )
     names = [feature.name for feature in schema.features] + ([schema.offset] if schema.offset else [])
-    if any("\0" in mark for mark in schema.missing_values):
+    if any("\0" in mark for name in names for mark in schema.marks(name)):
         raise InputError("One of the model's missing_values holds a NUL character, which SQL text cannot.")
     seen: dict[bytes, str] = {}
     for name in names:
@@ -64,16 +74,20 @@ def _sum(parts: list[str]) -> str:
     return "(\n    " + "\n  + ".join(parts) + "\n)"
 
 
-def _number(dialect: Dialect, schema: Schema, feature: NumberFeature, effect: NumberEffect) -> str:
-    column = dialect.name(feature.name)
+def _number(dialect: Dialect, model: Equation, feature: NumberFeature, effect: NumberEffect) -> str:
+    schema, name, column = model.schema, feature.name, dialect.name(feature.name)
     readable, value = dialect.days(column) if feature.type == "date" else dialect.number(column)
-    product, gap = dialect.product(effect.slope, value), "NULL" if effect.gap is None else literal(effect.gap)
-    if schema.gap_numbers and feature.type == "number":
-        marks = ", ".join(map(literal, schema.gap_numbers))
+    product, known_gap = dialect.product(effect.slope, value), gap_effect(model, effect)
+    gap = "NULL" if known_gap is None else literal(known_gap)
+    if schema.spelling(name).unit == "percent" and name in schema.ranges:
+        usual, unsigned = (" AND ".join(map(literal, ends)) for ends in percent_ranges(schema.ranges[name]))
+        product = f"CASE WHEN {value} BETWEEN {usual} OR {value} NOT BETWEEN {unsigned} THEN {product} END"
+    if schema.gap_numbers(name) and feature.type == "number":
+        marks = ", ".join(map(literal, schema.gap_numbers(name)))
         product = f"CASE WHEN {value} IN ({marks}) THEN {gap} ELSE {product} END"
     cases = [f"WHEN {readable} THEN {product}"]
-    if effect.gap is not None or schema.missing_values:
-        words = ", ".join(map(dialect.string, gap_texts(schema)))
+    if known_gap is not None or schema.marks(name):
+        words = ", ".join(map(dialect.string, schema.gap_texts(name)))
         # A date such as 9999-12-31 may itself be the mark for a gap.
         cases.insert(
             0 if feature.type == "date" else 1, f"WHEN {dialect.text(column)} IN ({words}) THEN {gap}"
@@ -81,26 +95,29 @@ def _number(dialect: Dialect, schema: Schema, feature: NumberFeature, effect: Nu
     return f"CASE {' '.join(cases)} END"
 
 
-def _category(dialect: Dialect, schema: Schema, feature: CategoryFeature, effect: CategoryEffect) -> str:
+def _category(dialect: Dialect, model: Equation, feature: CategoryFeature, effect: CategoryEffect) -> str:
     column = dialect.name(feature.name)
-    text, by_text = dialect.text(column), effect_by_text(feature, effect, schema)
-    if any("\0" in level for level in feature.levels):
+    text, by_text = dialect.text(column), effect_by_text(feature, effect, model)
+    if any("\0" in level for level in by_text):
         raise InputError(f"A level of {quoted(feature.name)} holds a NUL character, which SQL text cannot.")
-    by_number = {
-        number: result for key, result in by_text.items() if (number := plain_number(key)) is not None
-    }
-    if dialect.stores_booleans_as_numbers and set(feature.levels) <= {"false", "true"}:
-        by_number = {float(level == "true"): by_text[level] for level in feature.levels}
-    otherwise = ""
-    if by_number:
+    otherwise = "NULL"
+    by_number = effect_by_number(by_text, model.schema.spelling(feature.name).codes)
+    # PostgreSQL cannot even plan the cast of a boolean to a number.
+    if by_number and not are_truths(feature):
         # 2.0 and 2.00 are the level 2, while 02 is a code of its own.
         readable, value = dialect.number(column)
         is_code = f"substr(ltrim({text}, '+-'), 1, 2) BETWEEN '00' AND '09'"
         numbers = _choose(value, {literal(number): result for number, result in by_number.items()})
-        otherwise = f" ELSE CASE WHEN {readable} AND NOT {is_code} THEN {numbers} END"
+        otherwise = f"CASE WHEN {readable} AND NOT {is_code} THEN {numbers} END"
+    if (unknown := unknown_effect(model, effect)) is not None:
+        otherwise = f"coalesce({otherwise}, {literal(unknown)})"
     return _choose(text, {dialect.string(key): result for key, result in by_text.items()}, otherwise)
 
 
-def _choose(subject: str, results: Mapping[str, float], otherwise: str = "") -> str:
+def _choose(subject: str, results: Mapping[str, float], otherwise: str = "NULL") -> str:
     cases = " ".join(f"WHEN {key} THEN {literal(result)}" for key, result in results.items())
-    return f"CASE {subject} {cases}{otherwise} END"
+    return (
+        f"CASE {subject} {cases} END"
+        if otherwise == "NULL"
+        else f"CASE {subject} {cases} ELSE {otherwise} END"
+    )

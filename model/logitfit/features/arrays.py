@@ -1,16 +1,23 @@
 """Python values and Arrow arrays, brought to the few Arrow types that the rest of the library reads."""
 
+import datetime
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitfit.data import Floats
 from logitfit.errors import InputError
+from logitfit.features.facts import NO_FACTS, Facts, described
 from logitfit.features.levels import loose_name
+from logitfit.features.numbers import holds
 from logitfit.features.wording import counted, quoted
 from logitfit.tables.limits import Limits
 from logitfit.threads import map_large
@@ -22,7 +29,12 @@ _TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset([int]): pa.int64(),
     frozenset([bool]): pa.bool_(),
     frozenset([str]): pa.large_string(),
+    frozenset([datetime.date]): pa.date32(),
+    frozenset([datetime.timedelta]): pa.duration("us"),
 }
+# A true number that must travel as text is pinned as 1.234e0, which no decimal comma can make a thousand of.
+_UNPINNED = r"(-?[1-9]\d{0,2}\.\d{3})"
+_LACKING = Facts(lacks_key=True)
 _BLOCK = 2**22
 _READY = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string())}
 
@@ -41,6 +53,25 @@ def is_time(kind: pa.DataType) -> bool:
 
 def is_nested(kind: pa.DataType) -> bool:
     return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    texts = values.cast(pa.large_string())
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+        return pc.replace_substring_regex(texts, f"^{_UNPINNED}$", r"\1e0")
+    return texts
+
+
+def without_pinned_points(texts: pa.Array) -> pa.Array:
+    return (
+        pc.replace_substring_regex(texts, f"^{_UNPINNED}e0$", r"\1")
+        if holds(texts.buffers()[2], b".")
+        else texts
+    )
 
 
 def unusable(rows: int) -> pa.Array:
@@ -74,14 +105,16 @@ def _simplified(values: pa.Array) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         return array_of(values.storage)
     if types.is_dictionary(kind):
-        return pa.DictionaryArray.from_arrays(values.indices, array_of(values.dictionary), safe=False)
+        return pa.DictionaryArray.from_arrays(
+            values.indices, array_of(values.dictionary), ordered=kind.ordered, safe=False
+        )
     if types.is_null(kind) or types.is_float16(kind):
         return values.cast(pa.float64())
     if is_numeric(kind) or is_time(kind) or types.is_boolean(kind) or types.is_duration(kind):
         return values
     # Decimals, times of day, string views and bytes. What has no text, such as a list, stays as it is.
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return values.cast(pa.large_string())
+        return as_text(values)
     return values
 
 
@@ -93,7 +126,12 @@ def _from_python(values: Sequence[Any]) -> pa.Array:
         # Integers too long for the type go on as text, which keeps every digit.
         with suppress(OverflowError, pa.ArrowInvalid):
             return pa.array(values, _TYPES[kinds])
-    return pa.array([None if value is None else str(value) for value in values], pa.large_string())
+    return pa.array([None if value is None else _text_of(value) for value in values], pa.large_string())
+
+
+def _text_of(value: object) -> str:
+    text = str(value)
+    return f"{text}e0" if type(value) is float and re.fullmatch(_UNPINNED, text) else text
 
 
 def table_of_json(data: Any, limits: Limits) -> pa.Table:
@@ -142,4 +180,10 @@ def table_of_records(
             columns[twin] = [
                 old if new is None else new for old, new in zip(columns[twin], values, strict=True)
             ]
-    return pa.Table.from_arrays(list(map(_from_python, columns.values())), names=list(columns))
+    arrays = list(map(_from_python, columns.values()))
+    if sum(map(len, records)) == len(records) * len(columns):
+        return pa.Table.from_arrays(arrays, names=list(columns))
+    keys = Counter(chain.from_iterable(records))
+    return described(
+        arrays, list(columns), [_LACKING if keys[name] < len(records) else NO_FACTS for name in columns]
+    )

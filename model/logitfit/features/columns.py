@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from logitfit.data import Bools, Floats, Ints, Matrix
+from logitfit.features.spelling import Mark, Range, Spelling
 from logitfit.options import WeightType
 from logitfit.record import Label
 
@@ -22,6 +23,7 @@ class NumberColumn:
     type: Literal["number", "date"] = "number"
     date_format: str | None = None
     known_total: float | None = None
+    known_range: Range | None = None
 
     @cached_property
     def total(self) -> float:
@@ -31,7 +33,7 @@ class NumberColumn:
         return float(np.einsum("i->", self.values, dtype=np.float64))  # Twice as fast as `sum`.
 
     def take(self, rows: Ints) -> "NumberColumn":
-        return replace(self, values=self.values[rows], known_total=None)
+        return replace(self, values=self.values[rows], known_total=None, known_range=None)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class CategoryColumn:
     codes: Ints
     """An index into `levels`. One past the last is a gap; two past, at scoring, is the training average."""
     levels: list[str]
-    """Canonical text, sorted: text by code point and numbers by value."""
+    """Canonical text: in the order of an ordered categorical, or else sorted."""
 
     def take(self, rows: Ints) -> "CategoryColumn":
         return replace(self, codes=self.codes[rows])
@@ -54,6 +56,18 @@ def take_inputs(inputs: Inputs, rows: Ints) -> Inputs:
     if isinstance(inputs, Matrix):
         return Matrix(inputs.values[rows], inputs.names)
     return [column.take(rows) for column in inputs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileHabits:
+    """How the table was read, as the fields of a `Schema` that keep it."""
+
+    missing_values: list[str] = field(default_factory=list)
+    default_missing: bool = True
+    decimal: Mark | None = None
+    date_format: str | None = None
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    other_columns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,8 +97,7 @@ class TrainingSet:
     """The sort key of `validation.order_by`."""
     cluster: Ints | None = None
     """Codes from 0 of `hyperparameters.cluster`."""
-    missing_values: list[str] = field(default_factory=list)
-    """The file's own marks for a gap."""
+    file: FileHabits = field(default_factory=FileHabits)
     ignored: dict[str, str] = field(default_factory=dict)
     """Columns left out by default, each with its reason."""
     dropped: dict[str, int] = field(default_factory=dict)

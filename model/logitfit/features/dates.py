@@ -1,14 +1,16 @@
 """Dates as people write them, read as days since 1970-01-01 in UTC."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats
+from logitfit.features.durations import TICKS_A_SECOND
 from logitfit.features.numbers import matches
+from logitfit.features.spelling import PLAIN
 
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 
@@ -27,23 +29,31 @@ _RUN_TOGETHER = {
     r"^(\d\d?)([a-z]{3})(\d+):?": r"\1 \2 \3 ",
     r"^(\d{4})年(\d\d?)月(\d\d?)日": r"\1-\2-\3",
 }
-_TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
 @dataclass(frozen=True)
 class Dates:
     days: Floats
-    """NaN where a text is no date, or is doubtful."""
-    doubtful: Bools
+    """NaN where a text is no date, or is ambiguous and no format says which it is."""
+    ambiguous: Bools
     """Where day and month could be either way round."""
-    format: str | None
+    day_first: Bools
+    """Where only the first of the two can be the day."""
+    month_first: Bools
+
+    def only_as(self, date_format: str) -> Bools:
+        return self.month_first if _month_leads(date_format) else self.day_first
+
+    def contrary(self, date_format: str) -> Bools:
+        """The dates that have day and month the other way round."""
+        return self.day_first if _month_leads(date_format) else self.month_first
 
 
 def days_of(values: pa.Array) -> Floats:
     """Of Arrow dates or timestamps, the same whatever their unit."""
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
-    ticks = _TICKS_A_DAY[values.type.unit]
+    ticks = 86_400 * TICKS_A_SECOND[values.type.unit]
     whole, part = np.divmod(values.cast(pa.int64()).fill_null(0).to_numpy(), ticks)
     days: Floats = whole + part / ticks
     if values.null_count:
@@ -51,17 +61,29 @@ def days_of(values: pa.Array) -> Floats:
     return days
 
 
-def parse_dates(texts: pa.Array, date_format: str | None = None) -> Dates:
-    """Reads `date_format`, and the usual spellings with day and month in that format's order."""
+def parse_dates(texts: pa.Array, date_format: str | None = None, last_year: int = PLAIN.last_year) -> Dates:
+    """Reads `date_format`, and the usual spellings. It orders day and month where either could lead."""
     texts = pc.utf8_trim_whitespace(texts)
     if date_format is None and (days := _parse_iso(texts)) is not None:
-        return Dates(days, np.zeros(len(texts), dtype=bool), None)
-    dates = _parse_usual(pc.utf8_lower(texts), date_format)
-    if date_format is not None:
-        exact = days_of(pc.strptime(texts, format=date_format, unit="s", error_is_null=True))
-        # strptime takes 24 for the year 24.
-        return Dates(np.where(exact > -350_000, exact, dates.days), dates.doubtful, date_format)
-    return dates
+        return Dates(days, *np.zeros((3, len(texts)), dtype=bool))
+    dates = _parse_usual(pc.utf8_lower(texts), date_format, last_year)
+    if date_format is None:
+        return dates
+    exact = days_of(pc.strptime(texts, format=date_format, unit="s", error_is_null=True))
+    # Under %Y, strptime takes 24 for the year 24.
+    found = exact > -350_000
+    if "%y" in date_format:
+        exact[found] = _in_century(exact[found], last_year)
+    return replace(dates, days=np.where(found, exact, dates.days))
+
+
+def _in_century(days: Floats, last_year: int) -> Floats:
+    """strptime has a pivot of its own for two-digit years."""
+    months = np.floor(days).astype("datetime64[D]").astype("datetime64[M]")
+    centuries = (last_year - 1970 - months.astype(int) // 12) // 100
+    moved = months + (1200 * centuries).astype("timedelta64[M]")
+    shift: Floats = (moved.astype("datetime64[D]") - months.astype("datetime64[D]")).astype(float)
+    return days + shift
 
 
 def _parse_iso(texts: pa.Array) -> Floats | None:
@@ -75,7 +97,7 @@ def _parse_iso(texts: pa.Array) -> Floats | None:
     return None
 
 
-def _parse_usual(texts: pa.Array, date_format: str | None) -> Dates:
+def _parse_usual(texts: pa.Array, date_format: str | None, last_year: int) -> Dates:
     if matches(texts, "|".join(_RUN_TOGETHER)).any():
         for pattern, spelling in _RUN_TOGETHER.items():
             texts = pc.utf8_rtrim_whitespace(pc.replace_substring_regex(texts, pattern, spelling))
@@ -91,25 +113,22 @@ def _parse_usual(texts: pa.Array, date_format: str | None) -> Dates:
         named_first & named_second
     )
     either = is_date & ~(year_first | named_first | named_second) & (np.minimum(first, second) <= 12)
-    if date_format is None:
-        lead = np.count_nonzero(either & (first > 12)) - np.count_nonzero(either & (second > 12))
-        date_format = None if lead == 0 else DAY_FIRST if lead > 0 else MONTH_FIRST
-    doubtful = either & (first != second) & (date_format is None)
-    month_first = named_first | (either & (date_format is not None and _month_leads(date_format)))
+    ambiguous = either & (np.maximum(first, second) <= 12) & (first != second)
+    month_first = named_first | (either & (second > 12)) | (ambiguous & _month_leads(date_format or ""))
 
     year = np.where(year_first, first, third)
-    year += np.where(year < 69, 2000, np.where(year < 100, 1900, 0))
+    year = np.where(year < 100, last_year - (last_year - year) % 100, year)
     month = np.where(month_first, first, second)
     day = np.where(year_first, third, np.where(month_first, second, first))
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     start, stop = (
         edge.astype("datetime64[D]").astype(float) for edge in (months, months + np.timedelta64(1, "M"))
     )
-    is_date &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start) & ~doubtful
+    is_date &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start)
+    is_read = is_date & ~ambiguous if date_format is None else is_date
     carried, seconds = np.divmod(_seconds(parts), 86_400)
-    return Dates(
-        np.where(is_date, start + day - 1 + carried + seconds / 86_400, np.nan), doubtful, date_format
-    )
+    days = np.where(is_read, start + day - 1 + carried + seconds / 86_400, np.nan)
+    return Dates(days, ambiguous & is_date, *(either & is_date & (part > 12) for part in (first, second)))
 
 
 def _month_leads(date_format: str) -> bool:

@@ -1,6 +1,7 @@
 """The target: which rows are positive, and which have no label."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from logitfit.data import Bools, Ints
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_numeric
-from logitfit.features.levels import is_number, level_text
+from logitfit.features.levels import is_number, value_text
 from logitfit.features.source import Source
 from logitfit.features.wording import listed, quoted
 from logitfit.record import Label
@@ -25,15 +26,19 @@ class Target:
     texts: list[str]
     known: Bools | None
     """Which rows have a label, where not all do."""
+    are_numbers: bool = True
 
     @classmethod
     def of(cls, values: Any, expected: tuple[str, ...] = ()) -> "Target":
         source = Source.of(values, "y")
-        if (
-            is_numeric(source.values.type)
-            and not source.values.null_count
-            and not source.facts.missing_values
-        ):
+        are_numbers = is_numeric(source.values.type)
+        if source.facts.missing_values and not expected:
+            # A mark meant for the features, such as 0, does not take away one of the two labels.
+            with suppress(InputError):
+                spared = cls.of(source.as_written(missing_values=()))
+                if len({text.casefold() for text in spared.texts}) == 2:
+                    return replace(spared, are_numbers=are_numbers)
+        if is_numeric(source.values.type) and not source.values.null_count and not source.facts.marks:
             numbers = source.values.to_numpy()
             ones = numbers == 1
             if np.count_nonzero(numbers) == np.count_nonzero(ones):
@@ -44,24 +49,24 @@ class Target:
                 "but a target needs exactly two labels: "
                 "recode it to two, or choose another target."
             )
-        column = source.category(expected)
+        column = source.category(expected, value_text)
         known = column.codes < len(column.levels)
-        return cls(source, column.codes, column.levels, None if known.all() else known)
+        return cls(source, column.codes, column.levels, None if known.all() else known, are_numbers)
 
     def rows_of(self, codes: list[int]) -> Bools:
         return self.codes == codes[0] if len(codes) == 1 else np.isin(self.codes, codes)
 
     def codes_of(self, label: Label, other: Label | None = None) -> list[int]:
         """Case does not count, unless nothing else tells the two labels apart."""
-        text = level_text(label)
-        if other is not None and level_text(other).casefold() == text.casefold():
+        text = value_text(label)
+        if other is not None and value_text(other).casefold() == text.casefold():
             return [code for code, found in enumerate(self.texts) if found == text]
         return [code for code, found in enumerate(self.texts) if found.casefold() == text.casefold()]
 
     def label(self, text: str) -> Label:
         if text in ("true", "false"):
             return text == "true"
-        if is_numeric(self.source.values.type) and is_number(text):
+        if self.are_numbers and is_number(text):
             return int(text) if text.lstrip("-").isdigit() else float(text)
         return text
 
@@ -82,7 +87,13 @@ def choose_labels(target: Target, used: Bools | None, positive: Label | None) ->
         groups = [[code] for code in found]
     texts = [target.texts[group[0]] for group in groups]
     if len(groups) < 2:
-        raise InputError(f"{title} has only one class, {listed(texts)}: a fit needs rows of both labels.")
+        marks = target.source.facts.marks if target.known is not None else ()
+        cause = (
+            f" Its missing_values are {listed(marks)}: write column:value for one column's." if marks else ""
+        )
+        raise InputError(
+            f"{title} has only one class, {listed(texts)}: a fit needs rows of both labels.{cause}"
+        )
     if len(groups) > 2:
         others = target.rows_of([code for group in groups[2:] for code in group])
         raise target.source.error(
@@ -104,7 +115,7 @@ def _positive_of(texts: list[str], positive: Label | None, title: str) -> int:
             f"{title} has the labels {listed(sorted(texts))}: "
             "set positive to the one whose probability you want."
         )
-    wanted = level_text(positive)
+    wanted = value_text(positive)
     if wanted in texts:
         return texts.index(wanted)
     if wanted.casefold() in folded:
@@ -116,12 +127,12 @@ def _positive_of(texts: list[str], positive: Label | None, title: str) -> int:
 
 def read_labels(values: Any, positive: Label, negative: Label) -> tuple[Bools, Bools | None]:
     """Which rows have a model's positive label; and which have a label at all, where not all do."""
-    target = Target.of(values, (level_text(positive), level_text(negative)))
+    target = Target.of(values, (value_text(positive), value_text(negative)))
     y = target.rows_of(target.codes_of(positive, negative))
     foreign = ~(y | target.rows_of(target.codes_of(negative, positive)))
     if target.known is not None:
         foreign &= target.known
     if foreign.any():
-        labels = listed([level_text(positive), level_text(negative)])
+        labels = listed([value_text(positive), value_text(negative)])
         raise target.source.error(foreign, f"but the model's labels are {labels}: use those.")
     return y, target.known

@@ -5,9 +5,10 @@ from scipy.sparse import csr_array
 
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
-from logitfit.features.columns import CategoryColumn, Column, NumberColumn, TrainingSet
-from logitfit.features.levels import level_text
+from logitfit.features.columns import CategoryColumn, Column, Inputs, NumberColumn, TrainingSet
+from logitfit.features.levels import folded, level_text, value_text
 from logitfit.features.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.features.spelling import Range
 from logitfit.features.wording import listed, quoted
 from logitfit.options import Spec
 from logitfit.threads import map_large
@@ -30,8 +31,23 @@ def learn_schema(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Sc
         target=spec.target,
         weight=spec.weight,
         offset=spec.offset,
-        missing_values=training.missing_values,
+        **vars(training.file),
     )
+
+
+def ranges_of(inputs: Inputs) -> dict[str, Range]:
+    if not isinstance(inputs, Matrix):
+        numbers = [column for column in inputs if isinstance(column, NumberColumn)]
+        cells = sum(len(column.values) for column in numbers if column.known_range is None)
+        return dict(zip((column.name for column in numbers), map_large(_range, numbers, cells), strict=True))
+    if not isinstance(values := inputs.values, np.ndarray):
+        return {}
+    lows, highs = map_large(lambda extreme: extreme(values, axis=0).tolist(), [np.min, np.max], values.size)
+    return dict(zip(inputs.column_names, zip(lows, highs, strict=True), strict=True))
+
+
+def _range(column: NumberColumn) -> Range:
+    return column.known_range or (float(np.fmin.reduce(column.values)), float(np.fmax.reduce(column.values)))
 
 
 def _matrix_means(values: Floats | csr_array, shares: Floats | None) -> Floats:
@@ -95,6 +111,11 @@ def _requested(feature: CategoryFeature, spec: Spec, in_fold: bool) -> str | Non
     level = level_text(spec.reference[feature.name])
     if level in feature.levels or (level == MISSING and feature.missing_share):
         return level
+    alike = [
+        each for each in feature.levels if folded(value_text(each), True) == folded(value_text(level), True)
+    ]
+    if len(alike) == 1:
+        return alike[0]
     if in_fold:
         return None
     raise InputError(

@@ -9,7 +9,8 @@ GAP_TEXTS = frozenset(
     ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "NaT", r"\N"]
 )
 ANSWERS = frozenset(["yes", "no", "y", "n"])
-"""Words that are the same level in any letter case."""
+"""Words that are the same level in any letter case, in any column."""
+TRUTHS = {"0": "false", "1": "true"}
 
 # A leading zero makes a code, not a number. No run of digits can match in two ways, so failing is quick.
 _NUMBER = re.compile(
@@ -28,16 +29,37 @@ def loose_name(name: str) -> str:
 
 
 def level_text(value: object) -> str:
+    """Text keeps its spelling, since 2.1 and 2.10 may be two codes, unless only a program would write it."""
+    return _canonical(
+        value, by_value=not isinstance(value, str) or "e+" in value or "e-" in value or value.endswith("e0")
+    )
+
+
+def value_text(value: object) -> str:
+    """The same for every spelling of a number, as labels and marks for a gap need."""
+    return _canonical(value, by_value=True)
+
+
+def _canonical(value: object, by_value: bool) -> str:
     text = clean_text(str(value))
     number = _NUMBER.fullmatch(text)
     if number is None:
         return text.lower() if text.lower() in ("true", "false") else text
     if whole := number["whole"]:
         return f"-{whole}" if text[0] == "-" and whole != "0" else whole
-    real = float(text)
-    if real.is_integer() and abs(real) < 2**64:
-        return str(int(real))
-    return repr(real) if math.isfinite(real) else text
+    if not by_value or not math.isfinite(real := float(text)):
+        return text
+    return str(int(real)) if real.is_integer() and abs(real) < 2**64 else repr(real)
+
+
+def folded(level: str, any_case: bool) -> str:
+    """Equal for spellings of one word. Codes such as `Ab` or `a1` may differ by their case alone."""
+    if level.lower() in ANSWERS:
+        return level.lower()
+    if not any_case:
+        return level
+    word = unicodedata.normalize("NFKC", level).casefold()
+    return word if sum(map(str.isalpha, word)) >= 3 and not any(map(str.isdigit, word)) else level
 
 
 def is_number(level: str) -> bool:
@@ -48,15 +70,7 @@ def numbers_among(levels: Iterable[str]) -> list[float]:
     return [number for level in levels if is_number(level) and math.isfinite(number := float(level))]
 
 
-def sort_levels(levels: set[str]) -> list[str]:
+def sort_levels(levels: Iterable[str]) -> list[str]:
     """Numbers by value, and text by code point."""
     by_text = sorted(levels)
     return sorted(by_text, key=float) if all(map(is_number, by_text)) else by_text
-
-
-def merge_answers(levels: list[str]) -> list[str]:
-    """Gives Yes, yes and YES one spelling, whatever the order of the rows."""
-    spelling = {
-        level.lower(): level for level in sorted(level for level in levels if level.lower() in ANSWERS)
-    }
-    return [spelling.get(level.lower(), level) for level in levels] if spelling else levels

@@ -1,35 +1,71 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, (12), $5 and 12%."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, (12), $5, 12% and 1:30:00.
+
+Each text is read by itself. Only one like 1,234 or 1.234 has two readings, and `Marks` picks between them.
+"""
 
 from collections.abc import Collection
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats
+from logitfit.features.durations import parse_durations
+from logitfit.features.spelling import Mark, Spelling
 
-Decimal: TypeAlias = Literal[".", ",", ";"] | None
-"""The decimal mark. Where no value shows it, None reads 1.234 but doubts 1,234, and ";" (for a file of
-semicolons) reads 1,234 but doubts 1.234."""
-
-CODE = r"^\s*[+-]?0\d"
-"""A leading zero makes a code, not a number."""
+PADDED = r"^\s*[+-]?0\d[^:]*$"
+"""A leading zero, as in a code, and not in a time."""
 
 _CURRENCY = "[$€£¥₹]"
 _NEGATIVE = r"^\((.+)\)$|^([^-]+)-$"
-_EXPONENT = r"([eE][+-]?\d+)?"
 _PROBE = 64
 
 
 def _pattern(mark: str, separator: str) -> str:
+    plain = rf"(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?"
     # Groups of two are India's lakhs and crores.
-    whole = rf"(\d+|[1-9]\d{{0,2}}(([{separator}' ’]\d{{3}})*|({separator}\d\d)+){separator}\d{{3}}"
-    whole += r"|[1-9]\d{0,2}([' ’]\d{3})+)"
-    return rf"^[+-]?({whole}({mark}\d*)?|{mark}\d+){_EXPONENT}$"
+    groups = rf"({separator}\d{{3}})+|({separator}\d\d)+{separator}\d{{3}}|([' ’]\d{{3}})+"
+    return rf"^[+-]?({plain}|[1-9]\d{{0,2}}({groups})({mark}\d*)?)$"
 
 
-_WITH_POINT, _WITH_COMMA = _pattern(r"\.", ","), _pattern(",", r"\.")
+_PATTERNS: dict[Mark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
+_OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
+
+
+class Marks(NamedTuple):
+    """What 1,234 and 1.234 mean."""
+
+    decimal: Mark | None
+    """The one with this mark is a fraction."""
+    settled: bool = False
+    """Whether the other is a thousand and more. If not, it is refused."""
+
+    @staticmethod
+    def usual(delimiter: str | None) -> "Marks":
+        return Marks("," if delimiter == ";" else ".")
+
+    @staticmethod
+    def of_model(spelling: Spelling, delimiter: str | None) -> "Marks":
+        """Training's, unless the file's delimiter says otherwise."""
+        usual = Marks.usual(delimiter)
+        if spelling.decimal is None:
+            return usual
+        if (
+            delimiter not in (",", ";")
+            or delimiter == spelling.delimiter
+            or spelling.decimal == usual.decimal
+        ):
+            return Marks(spelling.decimal, settled=True)
+        return Marks(None) if spelling.grouped else usual
+
+    def given(self, shown: Collection[Mark]) -> "Marks":
+        """In training, the mark that other values show either settles a doubt or raises one."""
+        if len(shown) != 1:
+            return self
+        [mark] = shown
+        return Marks(mark, settled=mark == self.decimal)
 
 
 def matches(texts: pa.Array, pattern: str) -> Bools:
@@ -37,68 +73,89 @@ def matches(texts: pa.Array, pattern: str) -> Bools:
     return found
 
 
-def plain_numbers(texts: pa.Array, decimal: Decimal, gaps: Collection[str]) -> Floats | None:
+def holds(content: pa.Buffer | None, characters: bytes) -> bool:
+    """Whether any of the characters occurs, found many times faster than by a pattern."""
+    view, step = memoryview(content or b""), 2**18
+    blocks = (view[start : start + step].tobytes() for start in range(0, len(view), step))
+    return any(character in block for block in blocks for character in characters)
+
+
+def plain_numbers(texts: pa.Array, decimal: Mark | None, gaps: Collection[str]) -> Floats | None:
     """The fast path, for text that is all gaps and numbers as a program writes them."""
     # A failing cast is slow, since it goes on to the end, so the first few are tried alone.
-    if len(texts) > _PROBE and plain_numbers(texts[:_PROBE], decimal, gaps) is None:
+    if decimal is None or (len(texts) > _PROBE and plain_numbers(texts[:_PROBE], decimal, gaps) is None):
         return None
-    if decimal in (",", ";"):
+    absent = pc.is_in(texts, pa.array(gaps, texts.type))
+    texts = pc.if_else(absent, None, texts) if absent.true_count else texts
+    if decimal == ",":
         if pc.any(pc.match_substring(texts, ".")).as_py():
             return None
         texts = pc.replace_substring(texts, ",", ".")
-    absent = pc.is_in(texts, pa.array(gaps, texts.type))
     try:
-        floats = (pc.if_else(absent, None, texts) if absent.true_count else texts).cast(pa.float64())
+        numbers: Floats = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-    numbers: Floats = floats.to_numpy(zero_copy_only=False)
     return numbers
 
 
-def decimal_votes(texts: pa.Array) -> tuple[int, int]:
-    """How many of these texts can be read only with a decimal point, and how many only with a comma."""
-    bare = _bare(texts)
-    point, comma = matches(bare, _WITH_POINT), matches(bare, _WITH_COMMA)
-    return int(np.count_nonzero(point & ~comma)), int(np.count_nonzero(comma & ~point))
+class Numerals:
+    """Texts that may be numbers, and what each shows of how it is written."""
 
+    def __init__(self, texts: pa.Array) -> None:
+        self._texts = bare = pc.utf8_trim_whitespace(texts)
+        self.currencies = pa.nulls(len(texts), texts.type)
+        self.percent = np.zeros(len(texts), dtype=bool)
+        if matches(bare, r"[^\d.,eE+-]|-$").any():
+            bare = pc.replace_substring(pc.utf8_normalize(bare, "NFKC"), "−", "-")
+            self.currencies = pc.extract_regex(bare, f"(?P<symbol>{_CURRENCY})").flatten()[0]
+            self.percent = matches(bare, r"^[^eE]*%\)?$")
+            bare = pc.replace_substring_regex(bare, f" ?{_CURRENCY} ?", "", max_replacements=1)
+            bare = pc.replace_substring_regex(bare, r"^([^eE]*?) ?%(\)?)$", r"\1\2")
+            bare = pc.replace_substring_regex(bare, _NEGATIVE, r"-\1\2")
+        self._bare = bare
+        self._under = {mark: matches(bare, pattern) for mark, pattern in _PATTERNS.items()}
 
-def settled_mark(usual: Decimal, shown: Decimal) -> Decimal:
-    """The mark that other values show may settle a doubt or raise one, but never turns 1.234 into 1234."""
-    if shown is None:
-        return usual
-    if usual in (",", ";"):
-        return "," if shown == "," else None
-    return "." if shown == "." else ";"
+    @cached_property
+    def seconds(self) -> Floats:
+        """Of those that are durations."""
+        return parse_durations(pc.if_else(self._under["."] | self._under[","], None, self._texts))
 
+    @property
+    def readable(self) -> Bools:
+        return self._under["."] | self._under[","] | ~np.isnan(self.seconds)
 
-def parse_numbers(texts: pa.Array, decimal: Decimal) -> tuple[Floats, Bools]:
-    """The numbers, NaN where a text is none; and which texts could be either of two numbers."""
-    bare = _bare(texts)
-    comma = decimal in (",", ";")
-    readable = matches(bare, _WITH_COMMA if comma else _WITH_POINT)
-    doubtful = np.zeros(len(texts), dtype=bool)
-    if decimal in (None, ";"):
-        doubtful = matches(bare, rf"^[+-]?[1-9]\d{{0,2}}[{'.' if comma else ','}]\d{{3}}$")
-    digits = pc.replace_substring_regex(bare, f"[{'.' if comma else ','}' ’]", "")
-    digits = pc.if_else(readable & ~doubtful, pc.replace_substring(digits, ",", "."), None)
-    # Shifting the exponent in the text makes 7.3% exactly 0.073.
-    percent = matches(texts, r"^[^eE]*%\s*$")
-    if percent.any():
-        digits = pc.if_else(percent, pc.replace_substring_regex(digits, r"(.)$", r"\1e-2"), digits)
-    return digits.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True), doubtful
+    def with_mark(self, mark: Mark) -> Bools:
+        return matches(self._bare, f"[{mark}]") & (self._under["."] | self._under[","])
 
+    @cached_property
+    def ambiguous(self) -> Bools:
+        return self._under["."] & self._under[","] & matches(self._bare, "[.,]")
 
-def _bare(texts: pa.Array) -> pa.Array:
-    """Without units, and with a plain minus in front."""
-    texts = pc.utf8_trim_whitespace(texts)
-    if not matches(texts, r"[^\d.,eE+-]|-$").any():
-        return texts
-    texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")
-    # A second currency is left in, and so is not read as if it were the first.
-    symbols = pc.extract_regex(texts, f"(?P<symbol>{_CURRENCY})").drop_null()
-    if len(symbols):
-        texts = pc.replace_substring_regex(
-            texts, f" ?[{symbols[0]['symbol'].as_py()}] ?", "", max_replacements=1
-        )
-    texts = pc.replace_substring_regex(texts, r"^([^eE]*?) ?%$", r"\1")
-    return pc.replace_substring_regex(texts, _NEGATIVE, r"-\1\2")
+    def only_with(self, mark: Mark) -> Bools:
+        """The texts that are numbers only if this is the decimal mark."""
+        return self._under[mark] & ~self._under[_OTHER[mark]]
+
+    def shown(self, among: Bools | bool = True) -> list[Mark]:
+        return [mark for mark in _PATTERNS if (self.only_with(mark) & among).any()]
+
+    def grouped(self, decimal: Mark) -> bool:
+        return bool((self._under[decimal] & self.with_mark(_OTHER[decimal])).any())
+
+    def doubtful(self, marks: Marks) -> Bools:
+        if marks.settled:
+            return np.zeros_like(self.percent)
+        return self.ambiguous & ~self.with_mark(marks.decimal) if marks.decimal else self.ambiguous
+
+    def read(self, marks: Marks) -> Floats:
+        """NaN where a text is no number, or is doubtful."""
+        comma = self._under[","] if marks.decimal == "," else self.only_with(",")
+        digits = pc.replace_substring_regex(self._bare, "[,' ’]", "")
+        if comma.any():
+            swapped = pc.replace_substring(pc.replace_substring_regex(self._bare, "[.' ’]", ""), ",", ".")
+            digits = pc.if_else(comma, swapped, digits)
+        digits = pc.if_else((comma | self._under["."]) & ~self.doubtful(marks), digits, None)
+        if self.percent.any():
+            # Shifting the exponent in the text makes 7.3% exactly 0.073.
+            digits = pc.if_else(self.percent, pc.replace_substring_regex(digits, r"(.)$", r"\1e-2"), digits)
+        numbers = digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(np.isnan(numbers), self.seconds, numbers)

@@ -1,18 +1,24 @@
 """From a caller's examples to a training set: every check on roles, labels, weights and gaps."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from logitfit.data import Bools, Examples, Floats, Ints, Matrix
 from logitfit.errors import InputError
 from logitfit.features.arrays import all_finite
 from logitfit.features.columns import CategoryColumn, Column, Inputs, TrainingSet, take_inputs
+from logitfit.features.conversion import as_numbers
 from logitfit.features.guess import typed
 from logitfit.features.labels import Target, choose_labels
+from logitfit.features.levels import GAP_TEXTS, value_text
+from logitfit.features.merging import are_codes, merged
 from logitfit.features.roles import Roles, matrix_roles, table_roles
 from logitfit.features.source import Source
+from logitfit.features.spelling import PLAIN, Spelling
 from logitfit.features.vectors import check_length, check_weights
 from logitfit.features.weights import with_weight_type
-from logitfit.features.wording import counted, listed, quoted
+from logitfit.features.wording import abridged, counted, listed, quoted
 from logitfit.options import Spec
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
 
@@ -25,7 +31,13 @@ class _Selection:
     def __init__(self, spec: Spec) -> None:
         self.used: Bools | None = None
         self.dropped: dict[str, int] = {}
+        self.gap_words: dict[str, list[str]] = {}
+        """For each text that was taken for a gap, its columns."""
         self._spec = spec
+
+    def note_gaps(self, source: Source) -> None:
+        for word in source.gap_words():
+            self.gap_words.setdefault(word, []).append(source.name)
 
     def among_used(self, rows: Bools) -> Bools:
         return rows if self.used is None else rows & self.used
@@ -64,7 +76,16 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
                 ~target.known, "and every row of X needs a label: fill it in, or remove the row."
             )
         selection.drop(~target.known, "no_target")
+        selection.note_gaps(target.source)
+        # A file's empty rows keep their places for scoring, and are nothing to a fit.
+        if left := selection.dropped.pop("no_target") - labels.facts.empty_rows:
+            selection.dropped["no_target"] = left
+    for role in roles.sources.keys() & {"weight", "offset"}:
+        if roles.sources[role].facts.type is None:
+            roles.sources[role] = as_numbers(roles.sources[role])
     vectors = {role: _read_role(role, source, selection) for role, source in roles.sources.items()}
+    for source, _ in roles.with_gaps:
+        selection.note_gaps(source)
     if spec.missing != "indicator":
         for source, column in roles.with_gaps:
             complaint = 'and missing is "error": fill it in, or set missing to "indicator" or "drop".'
@@ -80,8 +101,13 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         kept = np.flatnonzero(used)
         inputs, y = take_inputs(inputs, kept), y[kept]
         vectors = {role: vector[kept] for role, vector in vectors.items()}
+    inputs = _without_empty(inputs, roles, spec, used is not None)
+    inputs, spellings, merges = _spelt(inputs, roles, vectors.get("weight"))
+    for source in (labels, *(roles.sources[role] for role in ("weight", "offset") if role in roles.sources)):
+        if source.is_column and (spelling := _spelling(source)) != PLAIN:
+            spellings.setdefault(source.name, spelling)
     training = TrainingSet(
-        inputs=_without_empty(inputs, roles, spec, used is not None),
+        inputs=inputs,
         y=y,
         positive=positive,
         negative=negative,
@@ -90,10 +116,10 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         group=_codes(vectors.get("validation.group")),
         order=vectors.get("validation.order_by"),
         cluster=_codes(vectors.get("cluster")),
-        missing_values=roles.missing_values,
+        file=replace(roles.file, spellings=spellings),
         ignored=roles.ignored,
         dropped=selection.dropped,
-        warnings=notes + _ignored_notes(roles.ignored),
+        warnings=notes + _ignored_notes(roles.ignored) + _gap_notes(selection.gap_words) + merges,
     )
     return with_weight_type(training, spec.weight_type)
 
@@ -109,6 +135,8 @@ def _add_vector(roles: Roles, role: str, name: str, values: object, rows: int) -
 
 def _read_role(role: str, source: Source, selection: _Selection) -> Floats:
     if role in ("weight", "offset"):
+        if source.facts.problem and source.facts.type == "number":
+            raise InputError(source.facts.problem)
         values = source.numbers().astype(float, copy=False)
     elif role == "validation.order_by":
         values = _sort_key(typed(source))
@@ -117,6 +145,7 @@ def _read_role(role: str, source: Source, selection: _Selection) -> Floats:
     if not all_finite(values):
         complaint = f'and every row needs its {role}: fill it in, or set missing to "drop".'
         selection.settle_gaps(source, np.isnan(values), complaint)
+        selection.note_gaps(source)
     if role == "weight":
         selection.drop(check_weights(source, values) == 0, "zero_weight")
     return values
@@ -125,13 +154,13 @@ def _read_role(role: str, source: Source, selection: _Selection) -> Floats:
 def _level_numbers(source: Source) -> Floats:
     if source.facts.integer:
         return source.numbers()
-    column = source.category()
+    column = source.as_written().category()
     return np.where(_gaps(column), np.nan, column.codes)
 
 
 def _sort_key(source: Source) -> Floats:
     if source.facts.type == "date":
-        return source.dates().values
+        return source.dates(source.facts.found_date_format).values
     if source.facts.type == "number":
         return source.numbers()
     # Text sorts by time only where it starts with the year, as 2024-01 and 2024Q1 do.
@@ -191,6 +220,50 @@ def _used_levels(column: CategoryColumn) -> CategoryColumn:
     used[-1] = True
     levels = [level for level, keep in zip(column.levels, used, strict=False) if keep]
     return CategoryColumn(column.name, (np.cumsum(used, dtype=np.int32) - 1)[column.codes], levels)
+
+
+def _spelling(source: Source) -> Spelling:
+    own = source.facts.own_missing_values
+    return (
+        replace(source.facts.spelling, missing_values=tuple(map(value_text, own)))
+        if own
+        else source.facts.spelling
+    )
+
+
+def _spelt(
+    inputs: Inputs, roles: Roles, weight: Floats | None
+) -> tuple[Inputs, dict[str, Spelling], list[str]]:
+    """The inputs with one level for each word, the spellings that the model keeps, and any note on that."""
+    if isinstance(inputs, Matrix):
+        return inputs, {}, []
+    columns, spellings, merges = list[Column](), {}, []
+    for column in inputs:
+        spelling = _spelling(roles.features[column.name])
+        if isinstance(column, CategoryColumn):
+            any_case = column.name not in roles.named_categories
+            column, variants = merged(column, weight, any_case)
+            spelling = replace(
+                spelling, any_case=any_case, variants=tuple(variants), codes=are_codes(column.levels)
+            )
+            merges += [
+                f"{quoted(old)} as {quoted(new)} in {quoted(column.name)}" for old, new in variants.items()
+            ]
+        columns.append(column)
+        if spelling != PLAIN:
+            spellings[column.name] = spelling
+    note = f"Read {abridged(merges)}. To keep such spellings apart, name the column in categorical."
+    return columns, spellings, [note] if merges else []
+
+
+def _gap_notes(columns_by_word: dict[str, list[str]]) -> list[str]:
+    found = [f"{quoted(word)} in {listed(columns, 4)}" for word, columns in columns_by_word.items()]
+    keep = (
+        " If NA or the like is a true value, set default_missing=false."
+        if GAP_TEXTS & columns_by_word.keys()
+        else ""
+    )
+    return [f"Counted as gaps: {abridged(found, '; ')}.{keep}"] if found else []
 
 
 def _ignored_notes(ignored: dict[str, str]) -> list[str]:

@@ -1,27 +1,28 @@
 """Reads rows to score by a model's schema. Nothing is guessed from the rows themselves."""
 
-import math
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from logitfit.data import Bools, Floats, Matrix, Rows
 from logitfit.errors import InputError
-from logitfit.features.arrays import all_finite
+from logitfit.features.arrays import all_finite, is_time
 from logitfit.features.columns import CategoryColumn, Column, Inputs, NumberColumn
-from logitfit.features.levels import ANSWERS, level_text
-from logitfit.features.numbers import CODE, matches
+from logitfit.features.conversion import require_text
+from logitfit.features.facts import Facts
+from logitfit.features.keys import check_keys
+from logitfit.features.levels import loose_name
+from logitfit.features.matching import Matcher
 from logitfit.features.roles import matrix_column, matrix_table
-from logitfit.features.schema import CategoryFeature, Feature, NumberFeature, Schema
-from logitfit.features.source import Source, Sources, no_such_column
+from logitfit.features.schema import CategoryFeature, Feature, NumberFeature, Schema, widened
+from logitfit.features.source import Source
+from logitfit.features.sources import Sources, no_such_column
+from logitfit.features.units import check_units
 from logitfit.features.vectors import check_matrix, read_complete
-from logitfit.features.wording import counted, listed
-
-Unknown: TypeAlias = Literal["error", "average", "null"]
+from logitfit.features.wording import counted, listed, quoted
+from logitfit.options import Unknown
 
 _WAY_OUT = 'correct it, or set unknown to "average" or "null".'
 _OUTCOME = {"average": "scored with the training average.", "null": "not scored."}
@@ -44,8 +45,11 @@ class Reading:
             raise source.error(rows, f"{fault}: {_WAY_OUT}")
         if unknown == "null":
             self.unscored = rows if self.unscored is None else self.unscored | rows
-        if len(self.warnings) < _MOST_WARNINGS:
-            self.warnings.append(str(source.error(rows, f"{fault}: {_OUTCOME[unknown]}")))
+        self.warn(source, rows, f"{fault}: {_OUTCOME[unknown]}")
+
+    def warn(self, source: Source, rows: Bools, comment: str) -> None:
+        if len(self.warnings) < _MOST_WARNINGS and rows.any():
+            self.warnings.append(str(source.error(rows, comment)))
 
 
 class Reader:
@@ -53,31 +57,24 @@ class Reader:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._numbered: dict[str, dict[str, int]] = {}
         self._names = [feature.name for feature in schema.features]
-        self._takes_matrix = not schema.gap_numbers and all(
+        self._takes_matrix = not schema.has_gap_numbers and all(
             isinstance(feature, NumberFeature) for feature in schema.features
         )
 
     @cached_property
-    def _codes(self) -> dict[str, dict[str, int]]:
+    def _matchers(self) -> dict[str, Matcher]:
         return {
-            feature.name: {
-                level.lower(): code for code, level in enumerate(feature.levels) if level.lower() in ANSWERS
-            }
-            | {level: code for code, level in enumerate(feature.levels)}
+            feature.name: Matcher(feature.levels, self._schema.spelling(feature.name))
             for feature in self._schema.features
             if isinstance(feature, CategoryFeature)
         }
 
-    def _codes_by_number(self, feature: CategoryFeature) -> dict[str, int]:
-        if feature.name not in self._numbered:
-            numbers = _respelt(feature.levels, Source(feature.name, pa.nulls(0)))
-            counts = Counter(numbers)
-            self._numbered[feature.name] = {
-                number: code for code, number in enumerate(numbers) if counts[number] == 1
-            }
-        return self._numbered[feature.name]
+    @cached_property
+    def _known_keys(self) -> set[str]:
+        schema = self._schema
+        roles = filter(None, [schema.target, schema.weight, schema.offset])
+        return set(map(loose_name, [*self._names, *schema.other_columns, *roles]))
 
     def read(self, rows: Rows, unknown: Unknown = "error", first_row: int = 0) -> Reading:
         if isinstance(rows, Matrix):
@@ -87,15 +84,21 @@ class Reader:
             rows = pa.table(names)
         sources, columns = Sources(rows, first_row, self._schema), list[Column]()
         reading = Reading(columns, rows.num_rows)
-        for feature in self._schema.features:
-            if feature.type == "number" and (values := sources.finite_floats(feature.name)) is not None:
+        lacking = (sources.find(name) for name in self._names) if sources.lack_keys else ()
+        unknown_keys = (name for name in sources.names if loose_name(name) not in self._known_keys)
+        check_keys(sources, filter(None, lacking), unknown_keys)
+        for feature, (low, high) in zip(
+            self._schema.features, self._schema.usual_values.T.tolist(), strict=True
+        ):
+            values = sources.floats(feature.name) if feature.type == "number" and rows.num_rows else None
+            if values is not None and low <= values.min().item() and values.max().item() <= high:
                 columns.append(NumberColumn(feature.name, values))
                 continue
             source = sources.get(feature.name, "a feature of the model")
             if isinstance(feature, CategoryFeature):
                 columns.append(self._category(feature, source, unknown, reading))
             else:
-                columns.append(_number(feature, source, unknown, reading))
+                columns.append(self._number(feature, source, unknown, reading))
         if self._schema.offset is not None:
             reading.offset = read_complete(
                 sources.get(self._schema.offset, "the model's offset"), "its offset"
@@ -122,29 +125,48 @@ class Reader:
         if not self._takes_matrix:
             return self.read(matrix_table(matrix), unknown, first_row)
         if offset is None and (matrix.names is self._names or matrix.names == self._names):
-            return Reading(matrix, rows)
-        places = {name: index for index, name in enumerate(matrix.column_names)}
-        for name in self._names if offset is None else [*self._names, offset]:
-            if name not in places:
-                raise no_such_column(name, "needed by the model", matrix.column_names)
-        reading = Reading(Matrix(matrix.values[:, [places[name] for name in self._names]], self._names), rows)
-        if offset is not None:
-            reading.offset = read_complete(matrix_column(matrix, places[offset], offset), "its offset")
+            reading = Reading(matrix, rows)
+        else:
+            places = {name: index for index, name in enumerate(matrix.column_names)}
+            for name in self._names if offset is None else [*self._names, offset]:
+                if name not in places:
+                    raise no_such_column(name, "needed by the model", matrix.column_names)
+            reading = Reading(
+                Matrix(matrix.values[:, [places[name] for name in self._names]], self._names), rows
+            )
+            if offset is not None:
+                reading.offset = read_complete(matrix_column(matrix, places[offset], offset), "its offset")
+        if self._schema.ranges and rows and isinstance(reading.inputs, Matrix):
+            self._check_matrix_ranges(reading.inputs, first_row, reading)
         return reading
+
+    def _check_matrix_ranges(self, matrix: Matrix, first_row: int, reading: Reading) -> None:
+        values, (low, high) = matrix.values, self._schema.usual_values
+        if isinstance(values, np.ndarray):
+            unusual = ((values < low) | (values > high)).any(axis=0)
+        else:
+            unusual = (values.min(axis=0).toarray().ravel() < low) | (
+                values.max(axis=0).toarray().ravel() > high
+            )
+        for index in np.flatnonzero(unusual).tolist():
+            name = self._names[index]
+            spelling = self._schema.spelling(name)
+            if spelling.unit == "percent" or len(reading.warnings) < _MOST_WARNINGS:
+                source = Source(
+                    name, matrix_column(matrix, index, name).values, Facts(spelling=spelling), first_row
+                )
+                self._number(NumberFeature(name=name, mean=0), source, "error", reading)
 
     def _category(
         self, feature: CategoryFeature, source: Source, unknown: Unknown, reading: Reading
     ) -> Column:
-        code_of, gap = self._codes[feature.name], len(feature.levels)
-        found, average = source.category(code_of), gap + 1
-        table = np.array([*(code_of.get(level, average) for level in found.levels), gap], dtype=np.int32)
-        if len(new := np.flatnonzero(table == average)):
-            respelt = _respelt([found.levels[index] for index in new], source)
-            if source.facts.type == "number":
-                # An upload with only 10% and 20%, of a model's none, 10% and 20%, holds them as numbers.
-                code_of = self._codes_by_number(feature)
-            table[new] = [code_of.get(level, average) for level in respelt]
-        codes = table.take(found.codes)
+        matcher, gap = self._matchers[feature.name], len(feature.levels)
+        if source.facts.spelling.codes:
+            require_text(source)
+        found, average = source.category(matcher.exact), gap + 1
+        codes = np.array([*matcher.codes(found.levels, average, source), gap], dtype=np.int32).take(
+            found.codes
+        )
         if codes.max(initial=0) >= gap:
             unseen, gaps = codes == average, codes == gap
             if count := int(np.count_nonzero(unseen)):
@@ -154,22 +176,44 @@ class Reader:
             _note_gaps(feature, source, gaps, unknown, reading)
         return CategoryColumn(feature.name, codes, feature.levels)
 
+    def _number(self, feature: NumberFeature, source: Source, unknown: Unknown, reading: Reading) -> Column:
+        training = self._schema.ranges.get(feature.name)
+        if feature.type == "date":
+            values = _days(feature, source, reading)
+        else:
+            values = source.numbers()
+            check_units(source, values, training)
+            _note_contrary_marks(source, reading)
+        if source.facts.has_gaps and not all_finite(values):
+            _note_gaps(feature, source, np.isnan(values), unknown, reading)
+        if training:
+            low, high = widened(training)
+            # The range itself is not given, since whoever may score may not be allowed to know it.
+            comment = (
+                "which is far outside the training range, so its score is a guess: check it and its unit."
+            )
+            reading.warn(source, (values < np.float64(low)) | (values > np.float64(high)), comment)
+        return NumberColumn(feature.name, values, feature.type, feature.date_format)
 
-def _respelt(levels: list[str], source: Source) -> list[str]:
-    """Levels as training would have read them: 1,5 in a column of numbers is 1.5, and YES is yes."""
-    texts = pa.array(levels, pa.large_string())
-    numbers = np.where(matches(texts, CODE), np.nan, source.parsed_numbers(texts)[0])
-    return [
-        level.lower() if level.lower() in ANSWERS else level if math.isnan(number) else level_text(number)
-        for level, number in zip(levels, numbers.tolist(), strict=True)
-    ]
+
+def _days(feature: NumberFeature, source: Source, reading: Reading) -> Floats:
+    date_format = source.facts.date_format or feature.date_format
+    if date_format is None or is_time(source.values.type):
+        return source.dates(date_format).values
+    dates = source.parsed_dates(date_format)
+    if (dates.ambiguous & source.present).any():
+        comment = f"yet dates that could be either were read as {quoted(date_format)}: check date_format."
+        reading.warn(source, (dates.contrary(date_format) & source.present)[source.distinct[1]], comment)
+    return source.dates(date_format, dates).values
 
 
-def _number(feature: NumberFeature, source: Source, unknown: Unknown, reading: Reading) -> Column:
-    values = source.dates(feature.date_format).values if feature.type == "date" else source.numbers()
-    if source.facts.has_gaps and not all_finite(values):
-        _note_gaps(feature, source, np.isnan(values), unknown, reading)
-    return NumberColumn(feature.name, values, feature.type, feature.date_format)
+def _note_contrary_marks(source: Source, reading: Reading) -> None:
+    """A neighbour never changes what a value means, but it may show that the caller means something else."""
+    marks = source.marks
+    if marks.decimal and source.needs_parsing(marks) and (source.numerals.ambiguous & source.present).any():
+        contrary = source.numerals.only_with("," if marks.decimal == "." else ".") & source.present
+        comment = f"yet numbers that could be either were read with decimal={marks.decimal!r}: check decimal."
+        reading.warn(source, contrary[source.distinct[1]], comment)
 
 
 def _note_gaps(feature: Feature, source: Source, gaps: Bools, unknown: Unknown, reading: Reading) -> None:

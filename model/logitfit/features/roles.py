@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
-from logitfit.features.columns import CategoryColumn, Column, Inputs, NumberColumn
+from logitfit.features.arrays import is_text, value_type
+from logitfit.features.columns import CategoryColumn, Column, FileHabits, Inputs, NumberColumn
+from logitfit.features.conversion import require_text
+from logitfit.features.facts import NO_FACTS
 from logitfit.features.guess import COUNTER, typed
-from logitfit.features.levels import level_text
-from logitfit.features.source import Source, Sources, no_such_column
+from logitfit.features.keys import are_null, check_keys
+from logitfit.features.levels import value_text
+from logitfit.features.numbers import matches
+from logitfit.features.source import Source
+from logitfit.features.sources import Sources, no_such_column
 from logitfit.features.vectors import check_matrix
 from logitfit.features.wording import listed, quoted
 from logitfit.options import Spec
@@ -29,7 +36,10 @@ class Roles:
     with_gaps: list[tuple[Source, Column]] = field(default_factory=list)
     """The features that may have gaps."""
     ignored: dict[str, str] = field(default_factory=dict)
-    missing_values: list[str] = field(default_factory=list)
+    features: dict[str, Source] = field(default_factory=dict)
+    named_categories: set[str] = field(default_factory=set)
+    """Those whose levels the caller has vouched for, by naming them in `categorical` or `types`."""
+    file: FileHabits = field(default_factory=FileHabits)
 
 
 def _role_names(spec: Spec) -> dict[str, str]:
@@ -80,7 +90,12 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
                 del sources[index]
     features: list[Column] = []
     for index, source in sources.items():
+        if index in categorical or source.facts.stated:
+            roles.named_categories.add(source.name)
+        if index in categorical and source.facts.type == "number":
+            source = _as_levels(source)
         features.append(column := _feature(source, index in categorical, limits))
+        roles.features[source.name] = source
         if source.facts.has_gaps:
             roles.with_gaps.append((source, column))
     if not features and spec.features != [] and roles.ignored:
@@ -89,9 +104,41 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
             "are left out: name the columns to use in features."
         )
     roles.inputs = features
-    marks = {mark for source in sources.values() for mark in source.facts.missing_values}
-    roles.missing_values = sorted(set(map(level_text, marks)))
+    others = [name for index, name in enumerate(columns.names) if index not in sources]
+    _check_keys(columns, roles, spec, others)
+    facts = next(iter([*sources.values(), *roles.sources.values()])).facts if sources or places else NO_FACTS
+    roles.file = FileHabits(
+        missing_values=sorted(set(map(value_text, facts.missing_values))),
+        default_missing=facts.default_missing is not False,
+        decimal=facts.decimal,
+        date_format=facts.date_format,
+        other_columns=others,
+    )
     return roles
+
+
+def _check_keys(columns: Sources, roles: Roles, spec: Spec, others: list[str]) -> None:
+    """In training any key could be a column, so only a rare one beside a common one is taken for a slip."""
+    lacking = [source for source in roles.features.values() if source.facts.lacks_key]
+    if not lacking:
+        return
+    rows = len(lacking[0].values)
+    given = {source.name: np.count_nonzero(~are_null(source)) for source in lacking}
+    given |= {name: np.count_nonzero(~are_null(columns.get(name, "a key"))) for name in others}
+    named = {*spec.exclude, *(spec.features or ()), *(source.name for source in roles.sources.values())}
+    rare = [name for name, count in given.items() if 10 * count <= rows and name not in named]
+    check_keys(columns, [source for source in lacking if 2 * given[source.name] > rows], rare)
+
+
+def _as_levels(source: Source) -> Source:
+    """A number's own text, since 250.1 and 250.10 may be two codes. 1,5 and 10% are levels by their value."""
+    require_text(source)
+    written = source.as_written()
+    if source.written is None or not is_text(value_type(source.written.type)):
+        return source
+    texts = written.distinct[0].filter(written.present)
+    is_plain = matches(texts, r"^\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*$").all()
+    return written if is_plain and not source.facts.spelling.grouped else source
 
 
 def _feature(source: Source, categorical: bool, limits: Limits) -> Column:
@@ -101,8 +148,10 @@ def _feature(source: Source, categorical: bool, limits: Limits) -> Column:
     if facts.problem:
         raise InputError(facts.problem)
     if facts.type == "date":
-        return source.dates()
-    return source.column or NumberColumn(source.name, source.numbers(), known_total=facts.total)
+        return source.dates(facts.found_date_format)
+    return source.column or NumberColumn(
+        source.name, source.numbers(), known_total=facts.total, known_range=facts.range
+    )
 
 
 def _category(source: Source, limits: Limits) -> CategoryColumn:

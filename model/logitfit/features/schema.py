@@ -1,14 +1,15 @@
 """How features become terms. Training, scoring, evaluation and export all take their layout from here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
 from logitfit.data import Floats, Ints
-from logitfit.features.levels import numbers_among
+from logitfit.features.levels import GAP_TEXTS, numbers_among
+from logitfit.features.spelling import PLAIN, Mark, Range, Spelling
 from logitfit.record import Record
 
 MISSING = "(missing)"
@@ -114,6 +115,13 @@ class CategoryFeature(Record):
         )
 
 
+def widened(training: Range) -> Range:
+    """Beyond this, a value is further from the training range than that range is wide."""
+    low, high = training
+    reach = high - low + 1e-6 * max(abs(low), abs(high))  # A constant may come back as a float32.
+    return low - reach, high + reach
+
+
 class _FirstMatch:
     """Spares a million stored numbers from each being tried as a category too, when they are loaded."""
 
@@ -132,11 +140,47 @@ class Schema(Record):
     weight: str | None = None
     offset: str | None = None
     missing_values: list[str] = field(default_factory=list)
-    """The training file's own marks for a gap, such as -999, which mean a gap at scoring too."""
+    """The training file's own marks for a gap in any column, such as -999. They hold at scoring too."""
+    default_missing: bool = True
+    decimal: Mark | None = None
+    """As training was told, and so is `date_format`."""
+    date_format: str | None = None
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    """By column, for those that have any of their own."""
+    ranges: dict[str, Range] = field(default_factory=dict)
+    """Each number's lowest and highest value in training. A sparse matrix has none."""
+    other_columns: list[str] = field(default_factory=list)
+    """The training table's columns that are not features, which a row to score may hold too."""
+
+    def spelling(self, column: str) -> Spelling:
+        spelling = self.spellings.get(column, PLAIN)
+        return replace(spelling, decimal=self.decimal) if self.decimal and not spelling.decimal else spelling
+
+    def marks(self, column: str) -> list[str]:
+        """The values that training was told are gaps in this column."""
+        return [*self.missing_values, *self.spellings.get(column, PLAIN).missing_values]
+
+    def gap_texts(self, column: str) -> list[str]:
+        return sorted({*(GAP_TEXTS if self.default_missing else [""]), *self.marks(column)})
+
+    def gap_numbers(self, column: str) -> list[float]:
+        return numbers_among(self.marks(column)) if self.has_gap_numbers else []
 
     @cached_property
-    def gap_numbers(self) -> list[float]:
-        return numbers_among(self.missing_values)
+    def has_gap_numbers(self) -> bool:
+        own = (mark for spelling in self.spellings.values() for mark in spelling.missing_values)
+        return bool(numbers_among([*self.missing_values, *own]))
+
+    @cached_property
+    def usual_values(self) -> Floats:
+        """Each feature's lowest and highest plain number that needs no comment. Both are finite."""
+        largest = np.finfo(float).max
+        bounds = np.array([[-largest], [largest]]).repeat(len(self.features), axis=1)
+        for index, feature in enumerate(self.features if self.ranges else ()):
+            if known := self.ranges.get(feature.name):
+                is_percent = self.spellings.get(feature.name, PLAIN).unit == "percent"
+                bounds[:, index] = known if is_percent else widened(known)
+        return bounds.clip(-largest, largest)
 
     @cached_property
     def terms(self) -> list[str]:

@@ -1,8 +1,11 @@
-"""A caller's column, and the one way to read it as numbers, dates or levels, in training and in scoring."""
+"""A caller's column, and the one way to read it as numbers, dates or levels, in training and in scoring.
+
+What a value means depends on that value and on the column's facts, and never on the rows beside it.
+"""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,23 +15,15 @@ import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError
-from logitfit.features.arrays import all_finite, array_of, is_numeric, is_text, is_time
+from logitfit.features.arrays import all_finite, array_of, as_text, is_numeric, is_text, is_time, value_type
 from logitfit.features.columns import CategoryColumn, NumberColumn
-from logitfit.features.dates import days_of, parse_dates
-from logitfit.features.facts import NO_FACTS, Facts, facts_of
-from logitfit.features.levels import level_text, loose_name, merge_answers, numbers_among, sort_levels
-from logitfit.features.numbers import (
-    Decimal,
-    decimal_votes,
-    matches,
-    parse_numbers,
-    plain_numbers,
-    settled_mark,
-)
-from logitfit.features.schema import Schema
-from logitfit.features.wording import listed, quoted
+from logitfit.features.dates import Dates, days_of, parse_dates
+from logitfit.features.durations import seconds_of
+from logitfit.features.facts import NO_FACTS, Facts
+from logitfit.features.levels import is_number, level_text, numbers_among, sort_levels, value_text
+from logitfit.features.numbers import PADDED, Marks, Numerals, matches, plain_numbers
+from logitfit.features.wording import quoted
 
-_FLOATS = (pa.float64(), pa.float32())
 _MIDNIGHT = re.compile(r" 00:00:00(\.0+)?Z?$|\.0+(?=Z?$)")
 
 
@@ -42,6 +37,9 @@ class Source:
     """False for a field of the request, such as `y`."""
     column: NumberColumn | None = None
     """Where checking the values has already made the column, and summed it."""
+    written: pa.Array | None = None
+    """The values as they came, where training has made numbers of them that do not tell it all."""
+    _plain: dict[Marks, Floats | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: Any, name: str) -> "Source":
@@ -50,6 +48,13 @@ class Source:
     @property
     def title(self) -> str:
         return f"Column {quoted(self.name)}" if self.is_column else self.name
+
+    def as_written(self, **facts: Any) -> "Source":
+        """To be read again, perhaps under other facts."""
+        if self.written is not None:
+            facts |= {"type": None, "has_gaps": True, "integer": False}
+        values = self.values if self.written is None else self.written
+        return Source(self.name, values, replace(self.facts, **facts), self.first_row, self.is_column)
 
     def error(self, where: Bools, complaint: str) -> InputError:
         """Names the first row at fault, and its value."""
@@ -62,8 +67,7 @@ class Source:
     @cached_property
     def distinct(self) -> tuple[pa.Array, Ints]:
         """The distinct values as text, and each row's index into them."""
-        values = self.values
-        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        values, kind = self.values, value_type(self.values.type)
         if not (is_text(kind) or is_numeric(kind) or is_time(kind) or pa.types.is_boolean(kind)):
             raise InputError(
                 f"{self.title} holds neither numbers, dates nor text: convert it, or leave it out."
@@ -72,197 +76,174 @@ class Source:
         texts, indices = encoded.dictionary, encoded.indices
         if len(texts) > len(indices):
             # A batch cut from a long column still carries the dictionary of all of it.
-            used = indices.dictionary_encode()
-            texts, indices = texts.take(used.dictionary), used.indices
+            used = indices.unique().drop_null().sort()
+            texts, indices = texts.take(used), pc.index_in(indices, used)
         if is_time(kind):
             texts = pa.array(
                 [text and _MIDNIGHT.sub("", text) for text in pc.cast(texts, "str").to_pylist()], "str"
             )
-        elif pa.types.is_floating(kind):
-            texts = pc.if_else(pc.is_nan(texts), None, texts).cast(pa.string())
         elif not is_text(kind):
-            texts = texts.cast(pa.string())
+            texts = as_text(pc.if_else(pc.is_nan(texts), None, texts) if is_numeric(kind) else texts)
         if indices.null_count:
             indices = indices.cast(pa.int32()).fill_null(len(texts))
             texts = pa.concat_arrays([texts, pa.nulls(1, texts.type)])
         return texts.fill_null("") if texts.null_count else texts, indices.to_numpy()
 
-    def _refuse(self, texts: Bools, complaint: str) -> None:
+    @cached_property
+    def present(self) -> Bools:
+        """Which of the distinct texts are in some row, and are no gap."""
+        texts, indices = self.distinct
+        present = ~self.are_gaps(texts)
+        if pa.types.is_dictionary(self.values.type):
+            present &= np.bincount(indices, minlength=len(texts)) > 0
+        return present
+
+    @cached_property
+    def code_like(self) -> pa.Array:
+        """The texts that are padded with zeros, or have too many digits for an integer."""
+        if not is_text(value_type(self.values.type)):
+            return pa.nulls(0)
+        texts = self.values if is_text(self.values.type) else self.distinct[0]
+        # A space, a sign and 0 all sort before 1, which rules out most rows faster than the pattern can.
+        lengths = pc.binary_length(texts)
+        texts = texts.filter(
+            pc.or_(pc.and_(pc.less(texts, "1"), pc.greater(lengths, 1)), pc.greater(lengths, 19))
+        )
+        return texts.filter(matches(texts, rf"{PADDED}|^\d{{20,}}$"))
+
+    def refuse(self, texts: Bools, complaint: str) -> None:
         """If any row has one of these distinct texts."""
-        if texts.any() and (rows := texts[self.distinct[1]]).any():
-            raise self.error(rows, complaint)
+        if texts.any() and (texts := texts & self.present).any():
+            raise self.error(texts[self.distinct[1]], complaint)
 
     def are_gaps(self, texts: pa.Array) -> Bools:
         gaps = pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(self.facts.gap_texts, texts.type))
         found: Bools = gaps.to_numpy(zero_copy_only=False)
         return found
 
-    def category(self, known: Collection[str] = ()) -> CategoryColumn:
+    def gap_words(self) -> list[str]:
+        """The texts that were taken for gaps, empty ones aside."""
+        if self.facts.type == "number" or not is_text(value_type(self.values.type)):
+            return list(self.facts.gap_words)
+        # Plain numbers are read without finding their distinct texts, which would take far longer.
+        texts = self.distinct[0] if "distinct" in vars(self) else self.values
+        texts = texts.dictionary if pa.types.is_dictionary(texts.type) else texts
+        return sorted(
+            {word.strip() for word in texts.filter(self.are_gaps(texts)).unique().to_pylist()} - {""}
+        )
+
+    def category(
+        self, known: Collection[str] = (), canonical: Callable[[object], str] = level_text
+    ) -> CategoryColumn:
         """A text in `known` is a level even if it reads like a gap."""
-        distinct, indices = self.distinct
-        texts = merge_answers([level_text(text) for text in distinct.to_pylist()])
+        (distinct, indices), kind = self.distinct, self.values.type
+        texts = list(map(value_text if is_numeric(value_type(kind)) else canonical, distinct.to_pylist()))
         gaps = self.facts.gap_texts
-        levels = sort_levels({text for text in texts if text not in gaps or text in known})
+        if self.facts.marks:
+            gaps = gaps.union(text for text in texts if is_number(text) and value_text(text) in gaps)
+        levels = [text for text in dict.fromkeys(texts) if text not in gaps or text in known]
+        levels = levels if getattr(kind, "ordered", False) else sort_levels(levels)
         code_of = {level: code for code, level in enumerate(levels)}
         codes = [code_of.get(text, len(levels)) for text in texts]
         if codes == list(range(len(codes))) and indices.dtype == np.int32:
             return CategoryColumn(self.name, indices, levels)
         return CategoryColumn(self.name, np.array(codes, dtype=np.int32).take(indices), levels)
 
-    def numbers(self) -> Floats:
+    @property
+    def marks(self) -> Marks:
+        """The request's, or else the model's."""
+        facts = self.facts
+        return (
+            Marks(facts.decimal, True) if facts.decimal else Marks.of_model(facts.spelling, facts.delimiter)
+        )
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        return Numerals(self.distinct[0])
+
+    def plain_numbers(self, marks: Marks) -> Floats | None:
+        """None unless it is text that is all gaps and numbers as a program writes them."""
+        if marks not in self._plain:
+            numbers = None
+            if is_text(self.values.type):
+                numbers = plain_numbers(self.values, marks.decimal, self.facts.gap_texts)
+            elif is_text(value_type(self.values.type)):
+                numbers = plain_numbers(self.distinct[0], marks.decimal, self.facts.gap_texts)
+                numbers = None if numbers is None else numbers.take(self.distinct[1])
+            self._plain[marks] = numbers
+        return self._plain[marks]
+
+    def needs_parsing(self, marks: Marks) -> bool:
+        kind = self.values.type
+        is_typed = is_numeric(kind) or pa.types.is_boolean(kind) or pa.types.is_duration(kind)
+        return not is_typed and self.plain_numbers(marks) is None
+
+    def numbers(self, marks: Marks | None = None) -> Floats:
         """Finite, or NaN for a gap."""
-        kind, facts = self.values.type, self.facts
+        facts = self.facts
         if (
             facts.type == "number"
-            and pa.types.is_floating(kind)
-            and not (facts.problem or facts.missing_values)
+            and pa.types.is_floating(self.values.type)
+            and not (facts.problem or facts.marks)
         ):
             stored: Floats = self.values.to_numpy()
             return stored
-        numbers = self._any_numbers()
+        numbers = self.unmarked_numbers(marks or self.marks)
         if not all_finite(numbers) and np.isinf(numbers).any():
             raise self.error(np.isinf(numbers), "which is not a finite number: correct it or leave it empty.")
-        if facts.missing_values:
+        if facts.marks:
             stand_ins = np.array(numbers_among(facts.gap_texts), numbers.dtype)
             return np.where(np.isin(numbers, stand_ins), np.nan, numbers)
         return numbers
 
-    def _any_numbers(self) -> Floats:
+    def unmarked_numbers(self, marks: Marks) -> Floats:
+        """With any that `missing_values` names still in, unless they are text."""
         values = self.values
-        if is_numeric(values.type) or pa.types.is_boolean(values.type):
-            floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
-            numbers: Floats = floats.to_numpy(zero_copy_only=False)
+        if self.needs_parsing(marks):
+            return self._parsed_numbers(marks)
+        if pa.types.is_duration(values.type):
+            return seconds_of(values)
+        if (numbers := self.plain_numbers(marks)) is not None:
             return numbers
-        return self._written_numbers() if self.plain_numbers is None else self.plain_numbers
+        floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
+        return np.asarray(floats.to_numpy(zero_copy_only=False))
 
-    @cached_property
-    def plain_numbers(self) -> Floats | None:
-        if not is_text(self.values.type):
-            return None
-        return plain_numbers(self.values, self.facts.decimal, self.facts.gap_texts)
-
-    def parsed_numbers(self, texts: pa.Array) -> tuple[Floats, Bools]:
-        point, comma = (0, 0) if self.facts.decimal_stated else decimal_votes(texts)
-        shown: Decimal = None if point == comma else "." if point > comma else ","
-        return parse_numbers(texts, settled_mark(self.facts.decimal, shown))
-
-    def _written_numbers(self) -> Floats:
-        texts, indices = self.distinct
-        (numbers, doubtful), gaps = self.parsed_numbers(texts), self.are_gaps(texts)
-        self._refuse(
-            doubtful & ~gaps,
+    def _parsed_numbers(self, marks: Marks) -> Floats:
+        (texts, indices), numbers = self.distinct, self.numerals.read(marks)
+        self.refuse(
+            self.numerals.doubtful(marks),
             "where the mark may be a decimal or a thousands separator: add decimal=. or decimal=, "
-            "to the upload, or send plain numbers.",
+            "to the query, or send plain numbers.",
         )
-        if (np.isnan(numbers) & ~gaps).any():
+        if (np.isnan(numbers) & self.present).any():
             for number, word in enumerate(["false", "true"]):
                 numbers[matches(texts, rf"(?i)^\s*{word}\s*$")] = number
-            self._refuse(
-                np.isnan(numbers) & ~gaps,
-                "which is not a number: correct it, or if it means a gap, add it to the upload's "
-                "missing_values.",
+            self.refuse(
+                np.isnan(numbers),
+                "which is not a number: correct it, or if it means a gap, add it to missing_values.",
             )
-        return np.where(gaps, np.nan, numbers).take(indices)
+        return np.where(self.present, numbers, np.nan).take(indices)
 
-    def dates(self, date_format: str | None = None) -> NumberColumn:
-        """The file's own `date_format` comes before the one given here, which is the model's."""
+    def parsed_dates(self, date_format: str | None) -> Dates:
+        """Of the distinct texts."""
+        return parse_dates(self.distinct[0], date_format, self.facts.spelling.last_year)
+
+    def dates(self, date_format: str | None = None, parsed: Dates | None = None) -> NumberColumn:
+        """The request's `date_format` comes before the one given here, which is training's."""
         date_format = self.facts.date_format or date_format
-        if is_time(self.values.type) and not self.facts.missing_values:
+        if is_time(self.values.type) and not self.facts.marks:
             return NumberColumn(self.name, days_of(self.values), "date", date_format)
-        texts, indices = self.distinct
-        dates, gaps = parse_dates(texts, date_format), self.are_gaps(texts)
-        self._refuse(
-            dates.doubtful & ~gaps,
-            "where day and month cannot be told apart: add date_format=%d/%m/%Y or date_format=%m/%d/%Y "
-            "to the upload, or write dates as 2024-01-31.",
-        )
-        self._refuse(
-            np.isnan(dates.days) & ~gaps,
-            f"which is not a date{f' like {quoted(dates.format)}' if dates.format else ''}: write it as "
-            "2024-01-31, or add date_format or missing_values to the upload.",
-        )
-        return NumberColumn(self.name, np.where(gaps, np.nan, dates.days).take(indices), "date", dates.format)
-
-
-class Sources:
-    """A table's columns by name. Where no name matches exactly, case and spacing do not count."""
-
-    def __init__(self, table: pa.Table, first_row: int = 0, model: Schema | None = None) -> None:
-        self._table, self._schema, self._first_row = table, table.schema, first_row
-        self._features, self._marks = (model.features, tuple(model.missing_values)) if model else ([], ())
-        self.names: list[str] = self._schema.names
-        self._exact = {name: index for index, name in enumerate(self.names)}
-        if len(self._exact) < len(self.names):
-            check_unique(self.names)
-
-    @cached_property
-    def _loosely(self) -> dict[str, int | None]:
-        found: dict[str, int | None] = {}
-        # Where a model has both T and t, one must not stand in for the other.
-        taken = {feature.name for feature in self._features}
-        for index, name in enumerate(self.names):
-            if name not in taken:
-                loose = loose_name(name)
-                found[loose] = None if loose in found else index
-        return found
-
-    def at(self, index: int) -> Source:
-        values, facts = array_of(self._table.column(index)), facts_of(self._schema.field(index))
-        if self._marks:
-            facts = replace(facts, missing_values=facts.missing_values + self._marks, has_gaps=True)
-        return Source(self.names[index], values, facts, self._first_row)
-
-    def position(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._loosely.get(loose_name(name))
-
-    def index(self, name: str, role: str) -> int:
-        index = self.position(name)
-        if index is None:
-            raise no_such_column(name, role, self.names)
-        return index
-
-    def finite_floats(self, name: str) -> Floats | None:
-        """The fast path, for a column that needs no reading."""
-        index = self._exact.get(name)
-        if index is None or self._marks or (column := self._table.column(index)).type not in _FLOATS:
-            return None
-        values: Floats = column.to_numpy()
-        return (
-            values if all_finite(values) and not facts_of(self._schema.field(index)).missing_values else None
-        )
-
-    def find(self, name: str) -> Source | None:
-        index = self.position(name)
-        return None if index is None else self.at(index)
-
-    def get(self, name: str, role: str) -> Source:
-        return self.at(self.index(name, role))
-
-
-def no_such_column(name: str, role: str, names: Sequence[str]) -> InputError:
-    return InputError(f"The data has no column {quoted(name)} ({role}). Its columns are {listed(names, 20)}.")
-
-
-def check_unique(names: Sequence[str]) -> None:
-    seen: dict[str, int] = {}
-    for place, name in enumerate(names, 1):
-        if seen.setdefault(name, place) != place:
-            raise InputError(
-                f"Columns {seen[name]} and {place} have the duplicate name {quoted(name)}: "
-                "rename or remove one."
+        dates = parsed or self.parsed_dates(date_format)
+        if date_format is None:
+            self.refuse(
+                dates.ambiguous,
+                "where day and month cannot be told apart: add date_format=%d/%m/%Y or date_format=%m/%d/%Y "
+                "to the query, or write dates as 2024-01-31.",
             )
-
-
-def kept_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    """These columns as the caller sent them, to be echoed."""
-    sources, kept = Sources(table), {}
-    for name in names:
-        source = sources.get(name, "named in keep")
-        values = source.values
-        if pa.types.is_nested(values.type):
-            raise InputError(f"{source.title} holds lists or objects, which keep cannot echo.")
-        if source.facts.type == "number" and pa.types.is_floating(values.type):
-            values = pa.array(values.to_numpy(), from_pandas=True)
-            values = values.cast(pa.int64()) if source.facts.integer else values
-        kept[name] = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-    return pa.table(kept)
+        self.refuse(
+            np.isnan(dates.days),
+            f"which is not a date{f' like {quoted(date_format)}' if date_format else ''}: write it as "
+            "2024-01-31, or add date_format or missing_values to the query.",
+        )
+        days = np.where(self.present, dates.days, np.nan).take(self.distinct[1])
+        return NumberColumn(self.name, days, "date", date_format)

@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
 from logitfit.features.arrays import all_finite
-from logitfit.features.source import Source, check_unique
+from logitfit.features.source import Source
+from logitfit.features.sources import check_unique
 from logitfit.features.wording import counted
 
 

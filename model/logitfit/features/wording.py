@@ -11,8 +11,15 @@ def quoted(value: object) -> str:
 
 
 def listed(values: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(quoted, values[:most])) + more
+    return ", ".join(map(quoted, values[:most])) + _more(values, most)
+
+
+def abridged(phrases: Sequence[str], between: str = ", ", most: int = 8) -> str:
+    return between.join(phrases[:most]) + _more(phrases, most)
+
+
+def _more(values: Sequence[object], most: int) -> str:
+    return f" and {len(values) - most:,} more" if len(values) > most else ""
 
 
 def counted(count: int, noun: str) -> str:

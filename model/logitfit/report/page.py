@@ -31,7 +31,7 @@ _templates.filters |= {
 
 def render_report(model: Model, title: str, created: datetime | None = None) -> str:
     """The page's size is bounded, however wide the model is."""
-    metrics = model.metrics.validation or model.metrics.train
+    metrics = model.metrics and (model.metrics.validation or model.metrics.train)
     return _templates.get_template("report.html").render(
         title=title,
         created=created,
@@ -44,7 +44,7 @@ def render_report(model: Model, title: str, created: datetime | None = None) -> 
             for feature in model.schema.features
             if feature.type == "category" and feature.reference is not None
         ],
-        performance=figures.performance_charts(model, metrics),
+        performance=figures.performance_charts(model, metrics) if metrics else [],
         fit=figures.fit_charts(model),
         features=figures.feature_charts(model),
         settings=_settings(model),

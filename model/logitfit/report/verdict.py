@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from logitfit.evaluation.records import Metrics
 from logitfit.features.wording import counted, listed, quoted
 from logitfit.model import Model
 from logitfit.report.wording import number, shorten
@@ -28,7 +29,12 @@ def findings(model: Model) -> list[Finding]:
     changes = list(_changes(model)) or [
         Finding("The data went in as it was.", "Nothing was aliased, separated, filled or dropped.", False)
     ]
-    return [_convergence(model), _evidence(model), *changes]
+    if model.metrics is None:
+        return [
+            Finding("It was edited after its fit.", "How well it predicts is not known: evaluate it."),
+            *changes,
+        ]
+    return [_convergence(model), _evidence(model, model.metrics.validation), *changes]
 
 
 def _convergence(model: Model) -> Finding:
@@ -41,8 +47,8 @@ def _convergence(model: Model) -> Finding:
     )
 
 
-def _evidence(model: Model) -> Finding:
-    held_out, plan = model.metrics.validation, model.validation
+def _evidence(model: Model, held_out: Metrics | None) -> Finding:
+    plan = model.validation
     if held_out is None:
         return Finding(
             "Performance is in-sample.",

@@ -1,7 +1,7 @@
 """Margins for plain rows, at a fraction of the cost of reading them column by column.
 
-It refuses nothing. At any value that needs reading (a number as text, an unseen level, a date) it gives
-None, and the caller takes the general path, which holds all the rules.
+It refuses nothing. At any value that needs reading (a number as text, an unseen level, a date) or a
+warning, it gives None, and the caller takes the general path, which holds all the rules.
 """
 
 import math
@@ -25,18 +25,25 @@ class QuickScorer:
     def __init__(self, effects: Effects) -> None:
         self._effects, schema = effects, effects.equation.schema
         self._names, self._offset = [feature.name for feature in schema.features], schema.offset
-        self._takes_names = not schema.gap_numbers and all(
+        self._takes_names = not schema.has_gap_numbers and all(
             feature.type != "date" for feature in schema.features
         )
         self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
-        # A feature's name, its slope or the effects of its levels, and the effect of a gap.
-        self._steps: list[tuple[str, float, dict[str, float] | None, float | None]] = []
+        self._low, self._high = schema.usual_values
+        # A feature's name, its slope or the effects of its levels, the effect of a gap, and its usual values.
+        self._steps: list[tuple[str, float, dict[str, float] | None, float | None, float, float]] = []
         for index, (feature, slope) in enumerate(zip(schema.features, effects.slopes.tolist(), strict=True)):
             levels, gap = None, effects.gaps.get(index)
             if isinstance(feature, CategoryFeature):
                 *by_level, gap, _ = effects.tables[index].tolist()
                 levels = dict(zip(feature.levels, by_level, strict=True))
-            self._steps.append((feature.name, slope, levels, gap if feature.missing_share else None))
+            low, high = schema.usual_values[:, index].tolist()
+            self._steps.append(
+                (feature.name, slope, levels, gap if feature.missing_share else None, low, high)
+            )
+
+    def _are_usual(self, values: Floats) -> bool:
+        return bool(np.count_nonzero((values >= self._low) & (values <= self._high)) == values.size)
 
     def matrix(self, rows: list[Any] | Floats) -> Floats | None:
         """For lists as JSON gives them, or an array of finite numbers."""
@@ -47,7 +54,8 @@ class QuickScorer:
                     return None
         if not self._takes_matrix or len(rows[0]) != width:
             return None
-        return self._effects.margins(Matrix(np.asarray(rows, dtype=float)))
+        values = np.asarray(rows, dtype=float)
+        return self._effects.margins(Matrix(values)) if self._are_usual(values) else None
 
     def batch(self, batch: pa.RecordBatch) -> Floats | None:
         """For a batch whose features are all numbers with no gaps."""
@@ -58,7 +66,7 @@ class QuickScorer:
         except (pa.ArrowException, KeyError):
             return None
         values = tensor.to_numpy().T
-        if values.dtype != float or not np.isfinite(values).all():
+        if values.dtype != float or not self._are_usual(values.T):
             return None
         return self._effects.margins([*map(NumberColumn, self._names, values)])
 
@@ -76,10 +84,10 @@ class QuickScorer:
         if type(row) is not dict or not _CELLS.issuperset(map(type, row.values())):
             raise LookupError
         total = 0.0
-        for name, slope, levels, gap in self._steps:
+        for name, slope, levels, gap, low, high in self._steps:
             value = row[name]
             kind = type(value)
-            if levels is None and kind in _NUMBERS:
+            if levels is None and kind in _NUMBERS and low <= value <= high:
                 total += value * slope
             elif levels is not None and value is not None:
                 total += levels[str(value) if kind in _WRITTEN_AS_IS else level_text(value)]

@@ -9,9 +9,10 @@ from scipy.sparse import csr_array
 
 from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError
-from logitfit.features.reading import Reader, Reading, Unknown
-from logitfit.features.source import kept_columns
+from logitfit.features.reading import Reader, Reading
+from logitfit.features.sources import kept_columns
 from logitfit.model import Equation
+from logitfit.options import Unknown
 from logitfit.scoring import explanations
 from logitfit.scoring.intervals import Intervals
 from logitfit.scoring.margins import Effects, probabilities
@@ -25,7 +26,7 @@ _EXPLAINED_BATCH_CELLS = 250_000
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreOptions:
-    unknown: Unknown = "error"
+    unknown: Unknown | None = None
     threshold: float | None = None
     interval: float | None = None
     explain: bool = False
@@ -81,7 +82,7 @@ class Scorer:
         done = 0
         warnings: list[str] = []
         for rows in self._pieces(batches, options):
-            reading = self.reader.read(rows, options.unknown, done)
+            reading = self.reader.read(rows, options.unknown or self.equation.unknown, done)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
             done += reading.rows

@@ -6,7 +6,8 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from logitfit.features.arrays import is_nested, unusable
-from logitfit.features.source import check_unique
+from logitfit.features.facts import ENCODED, NO_FACTS, Facts
+from logitfit.features.sources import check_unique
 from logitfit.tables.ipc_sizes import FILE_MAGIC, unpacked_size
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
@@ -27,7 +28,11 @@ class ParquetReader(TableReader):
         limits.check_shape(self._rows, len(leaves))
         as_numbers = self._rows * sum(max(8, leaf.length or 0) for leaf in leaves)
         limits.check_unpacked(max(as_numbers, sum(group.total_byte_size for group in groups)), content.size)
-        self._texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        # A categorical comes back as a dictionary anyway, and asking for one would lose its order.
+        ordered = {field.name for field in self._schema if getattr(field.type, "ordered", False)}
+        self._texts = [
+            leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.path not in ordered
+        ]
         check_unique(self._schema.names)
 
     def narrow(self, columns: Sequence[str]) -> None:
@@ -43,14 +48,14 @@ class ParquetReader(TableReader):
         return self._read(_BATCH_CELLS // max(1, len(self._schema)))
 
     def _read(self, rows_at_once: int) -> Iterator[pa.Table]:
-        facts, encoded = self.options.facts(), tuple(map(pa.types.is_dictionary, self._schema.types))
+        known = _facts(self._schema)
         # Lists are no use as features, and their size is not known in advance.
         flat = {field.name: None for field in self._schema if not is_nested(field.type)}
         for batch in self._decoded([*flat], rows_at_once) if self._rows else [self._schema.empty_table()]:
             columns = [
                 batch[name] if name in flat else unusable(batch.num_rows) for name in self._schema.names
             ]
-            yield labelled(_validated(pa.table(columns, self._schema.names)), facts, encoded)
+            yield labelled(_validated(pa.table(columns, self._schema.names)), self.options, known)
 
     def _decoded(self, columns: list[str], rows_at_once: int) -> Iterator[pa.RecordBatch]:
         """Text stays a dictionary, so that one long value in many rows is held once."""
@@ -84,15 +89,19 @@ class ArrowReader(TableReader):
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             batches = reader = pa.ipc.open_stream(self.content)
-        rows, facts = 0, self.options.facts()
+        rows, known = 0, _facts(reader.schema)
         for batch in batches:
             rows += batch.num_rows
             self.limits.check_shape(rows, batch.num_columns)
             # Nulls and booleans take next to no room until they are read as numbers.
             self.limits.check_unpacked(8 * rows * batch.num_columns, self.content.size)
-            yield labelled(_validated(pa.Table.from_batches([batch])), facts)
+            yield labelled(_validated(pa.Table.from_batches([batch])), self.options, known)
         if not rows:
-            yield labelled(reader.schema.empty_table(), facts)
+            yield labelled(reader.schema.empty_table(), self.options, known)
+
+
+def _facts(schema: pa.Schema) -> list[Facts]:
+    return [ENCODED if pa.types.is_dictionary(kind) else NO_FACTS for kind in schema.types]
 
 
 def _validated(table: pa.Table) -> pa.Table:

@@ -1,81 +1,116 @@
-"""CSV and TSV."""
+"""CSV, TSV and their like."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from logitfit.errors import InputError
-from logitfit.features.arrays import is_text
-from logitfit.features.numbers import Decimal, settled_mark
+from logitfit.features.conversion import file_marks
+from logitfit.features.facts import NO_FACTS, Facts
+from logitfit.features.numbers import holds
 from logitfit.features.wording import counted
-from logitfit.tables.header import sample_decimal, without_empty_rows
+from logitfit.tables.header import Sample, check_header, shown_marks
 from logitfit.tables.layout import BLOCK_BYTES, find_layout, is_filler
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
+from logitfit.tables.quoting import (
+    check_closed,
+    check_no_rows_swallowed,
+    without_backslashes,
+    without_padding,
+)
 from logitfit.tables.reader import TableReader, column_names, labelled
+from logitfit.tables.rows import check_no_header, empty_rows, ending_with_data, without_empty_end
 
-_QUOTE = ord('"')
+_BYTES_WORTH_PARSING_ON_SIGHT = 2**20
 
 
 class DelimitedReader(TableReader):
     def __init__(self, content: pa.Buffer, options: ReadOptions, limits: Limits) -> None:
         super().__init__(content, options, limits)
-        self._layout = layout = find_layout(content)
+        content = without_backslashes(content)
+        self._layout = layout = find_layout(content, options.header)
         limits.check_shape(0, len(layout.header))
+        check_header(layout.header, layout.rows, layout.lines_above, options)
         self._names = column_names(layout.header)
-        usual: Decimal = ";" if layout.delimiter == ";" else None
-        self._facts = options.facts(settled_mark(usual, sample_decimal(layout.rows)))
-        self._body = content[layout.start :]
-        self._has_quotes = _holds(self._body, _QUOTE)
-        # Arrow opens a quote only at the very start of a field.
-        if (
-            self._has_quotes
-            and (padded := f'{layout.delimiter} "'.encode()) in self._body[:4096].to_pybytes()
-        ):
-            unpad = rb'("[^"]*")|(?<=%s) +(?=")' % re.escape(padded[:1])
-            self._body = pa.py_buffer(re.sub(unpad, rb"\1", self._body.to_pybytes()))
+        self._facts = Facts(delimiter=layout.delimiter)
+        self._has_quotes = holds(content[layout.start :], b'"')
+        self._body = without_padding(content[layout.start :], layout.delimiter, self._has_quotes)
         self._text_types = dict.fromkeys(self._names, pa.string())
         self._ragged: Any = None
 
     def whole(self) -> pa.Table:
         if not self._body.size:
-            return self._empty()
-        if measures := self._measures():
+            return self._labelled(self._empty(), self._facts)
+        facts, table = replace(self._facts, shown=shown_marks(self._layout.rows)), None
+        told = self.options.facts(self._names, [facts] * len(self._names))
+        if measures := self._measures(told):
             # Arrow parses these while it reads, unless a row further down holds something else.
             with suppress(pa.ArrowInvalid):
-                return self._finished(csv.read_csv(self._body, **self._settings(measures)), last=True)
-        with self._explained():
-            return self._finished(csv.read_csv(self._body, **self._settings()), last=True)
+                table = csv.read_csv(
+                    self._body, **self._settings(measures, replace(told[0], own_missing_values=()))
+                )
+        if table is None:
+            with self._explained():
+                table, measures = csv.read_csv(self._body, **self._settings()), {}
+        table = self._checked(table, 0, last=True)
+        if table.num_columns > 1:
+            table = without_empty_end(table)
+            facts = replace(facts, empty_rows=int(empty_rows(table).sum()))
+        known = [
+            replace(facts, text_lost=True, gap_words=measures[name]) if name in measures else facts
+            for name in self._names
+        ]
+        return labelled(table, self.options, known)
 
     def batches(self) -> Iterator[pa.Table]:
-        held = None
+        tables, is_empty = self._checked_batches(), True
+        for table in ending_with_data(tables) if len(self._names) > 1 else tables:
+            is_empty = False
+            yield self._labelled(table, self._facts)
+        if is_empty:
+            yield self._labelled(self._empty(), self._facts)
+
+    def _checked_batches(self) -> Iterator[pa.Table]:
+        held, done = None, 0
         with self._explained():
             for batch in csv.open_csv(self._body, **self._settings()) if self._body.size else []:
                 if held is not None:
-                    yield self._finished(held)
+                    yield self._checked(held, done)
+                    done += held.num_rows
                 held = pa.Table.from_batches([batch])
-        yield self._empty() if held is None else self._finished(held, last=True)
+        if held is not None:
+            yield self._checked(held, done, last=True)
 
-    def _measures(self) -> list[str]:
-        """Columns with fractions and no codes in the first rows. The first stays text, to show empty rows."""
-        mark = "," if self._facts.decimal in (",", ";") else "."
-        number = re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?|NA|")
+    def _measures(self, told: list[Facts]) -> dict[str, tuple[str, ...]]:
+        """A large file's columns of varied fractions, each with the words for a gap in its first rows.
+
+        The first column stays text, to show empty rows, and so does any whose numbers may be codes.
+        """
+        if self._body.size < _BYTES_WORTH_PARSING_ON_SIGHT:
+            return {}
+        mark, measures = file_marks(told[0]).decimal or ".", {}
+        number = re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?")
         rows = [row for row in self._layout.rows if len(row) == len(self._names)]
-        columns = list(zip(self._names, zip(*rows, strict=True), strict=False))[1:]
-        return [
-            name
-            for name, cells in columns
-            if any(mark in cell for cell in cells) and all(map(number.fullmatch, cells))
-            if not self.options.types or self.options.types.get(name) in (None, "number")
-        ]
+        for name, facts, cells in list(zip(self._names, told, zip(*rows, strict=True), strict=False))[1:]:
+            values = [cell for cell in cells if cell not in facts.gap_texts]
+            is_varied = len(set(values)) >= max(20, 0.8 * len(values)) and any(
+                mark in cell for cell in values
+            )
+            if is_varied and facts.stated in (None, "number") and all(map(number.fullmatch, values)):
+                measures[name] = tuple(sorted(facts.gap_texts.intersection(cells) - {""}))
+        return measures
 
-    def _settings(self, measures: list[str] | None = None, counting: bool = False) -> dict[str, Any]:
+    def _settings(
+        self, measures: Collection[str] = (), facts: Facts = NO_FACTS, counting: bool = False
+    ) -> dict[str, Any]:
         delimiter = self._layout.delimiter
 
         def on_ragged(row: Any) -> str:
@@ -95,10 +130,9 @@ class DelimitedReader(TableReader):
                 invalid_row_handler=on_ragged,
             ),
             "convert_options": csv.ConvertOptions(
-                column_types=self._text_types | dict.fromkeys(measures or [], pa.float64()),
-                null_values=list(self._facts.gap_texts),
-                decimal_point="," if self._facts.decimal in (",", ";") else ".",
-                check_utf8=False,
+                column_types=self._text_types | dict.fromkeys(measures, pa.float64()),
+                null_values=list(facts.gap_texts),
+                decimal_point=file_marks(facts).decimal,
             ),
         }
 
@@ -106,7 +140,11 @@ class DelimitedReader(TableReader):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except pa.ArrowInvalid:
+        except pa.ArrowInvalid as error:
+            if "UTF8" in str(error):
+                raise InputError(
+                    "The file starts as UTF-8 and goes on in another encoding: save it as one."
+                ) from None
             if self._ragged is None:
                 raise InputError(
                     f"A row is longer than {BLOCK_BYTES:,} bytes: look for a quote that is never closed."
@@ -115,38 +153,40 @@ class DelimitedReader(TableReader):
             with suppress(pa.ArrowInvalid):
                 for _ in csv.open_csv(self._body, **self._settings(counting=True)):
                     pass
-            raise InputError(
-                f"The file is ragged: the row on line {self._layout.lines_above + self._ragged.number:,} has "
-                f"{counted(self._ragged.actual_columns, 'field')} but the header has {len(self._names):,}. "
-                f"Give it {len(self._names):,}, and put quotes around any value that holds the delimiter."
-            ) from None
+            raise InputError(self._why_ragged()) from None
 
-    def _finished(self, table: pa.Table, last: bool = False) -> pa.Table:
-        if last and self._has_quotes and table.num_rows:
-            self._check_closed(table)
-        if table.num_columns > 1:
-            table = without_empty_rows(table)
-        else:
-            # Here "" is how a program writes a gap.
-            table = table.filter(pc.invert(pc.utf8_is_space(table.column(0))))
-        return labelled(table, self._facts)
-
-    def _check_closed(self, table: pa.Table) -> None:
-        """Arrow lets a quote that is never closed swallow the rest of the file."""
-        column = table.column(table.num_columns - 1)
-        value = column[-1].as_py() if is_text(column.type) else ""
-        swallowed = b'"' + value.encode().replace(b'"', b'""')
-        if re.search(r"[\r\n].", value) and self._body[-len(swallowed) :].to_pybytes() == swallowed:
-            raise InputError(
-                f"The last field of a row, {counted(len(value.splitlines()), 'line')} from the end of the "
-                "file, "
-                "opens a quote that is never closed: close it, or remove it."
+    def _why_ragged(self) -> str:
+        row, width = self._ragged, len(self._names)
+        if "\n" in row.text.strip():
+            remedy = "It opens a quote that runs on over later lines: remove that quote, or close it."
+        elif self._layout.delimiter == " ":
+            remedy = (
+                "In a file separated by spaces, write NA for a gap, and quote any value that holds a space."
             )
+        else:
+            remedy = f"Give it {width:,}, and put quotes around any value that holds the delimiter."
+            if all(len(each) == width + 1 for each in self._layout.rows):
+                remedy += " If each row starts with its name, as in R, give that column a heading."
+        return (
+            f"The file is ragged: the row on line {self._layout.lines_above + (row.number or 1):,} has "
+            f"{counted(row.actual_columns, 'field')} but the header has {width:,}. {remedy}"
+        )
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return Sample([row for row in self._layout.rows if len(row) == len(self._names)], self.options)
+
+    def _checked(self, table: pa.Table, first_row: int, last: bool = False) -> pa.Table:
+        if self._has_quotes and table.num_rows:
+            if last:
+                check_closed(table, self._body)
+            check_no_rows_swallowed(table, self._layout.delimiter, self._sample, first_row)
+        check_no_header(table, self._layout.header, first_row)
+        # In a file of one column, "" is how a program writes a gap, and spaces are a blank line.
+        return table if table.num_columns > 1 else table.filter(pc.invert(pc.utf8_is_space(table.column(0))))
+
+    def _labelled(self, table: pa.Table, facts: Facts) -> pa.Table:
+        return labelled(table, self.options, [facts] * table.num_columns)
 
     def _empty(self) -> pa.Table:
-        return labelled(pa.schema(self._text_types).empty_table(), self._facts)
-
-
-def _holds(content: pa.Buffer, byte: int) -> bool:
-    view, step = np.frombuffer(content, np.uint8), 2**18
-    return any(byte in view[start : start + step].tobytes() for start in range(0, len(view), step))
+        return pa.schema(self._text_types).empty_table()

@@ -1,51 +1,63 @@
 """Opens a file in any supported format, which is told from its bytes rather than its name."""
 
-import gzip
-import mmap
+import lzma
 import re
 import struct
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import fastexcel
 import pyarrow as pa
+from python_calamine import CalamineError
 
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.tables.columnar import ArrowReader, ParquetReader
+from logitfit.tables.compression import ZIP, codec_of, unpacked
 from logitfit.tables.delimited import DelimitedReader
 from logitfit.tables.ipc_sizes import FILE_MAGIC
 from logitfit.tables.json_lines import JsonReader
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
 from logitfit.tables.options import ReadOptions
 from logitfit.tables.reader import TableReader
+from logitfit.tables.sheets import xls_sheets, xlsx_sheets
 from logitfit.tables.sparse import read_npz
 from logitfit.tables.text import as_utf8
 from logitfit.tables.workbook import WorkbookReader
 
-_GZIP, _ZIP, _PARQUET, _ARROW_STREAM = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xff\xff\xff\xff"
+_XLS, _PARQUET, _ARROW_STREAM = b"\xd0\xcf\x11\xe0", b"PAR1", b"\xff\xff\xff\xff"
 _NAMES = {
-    _GZIP: "gzip",
-    _ZIP: "xlsx or npz",
+    ZIP: "zip, xlsx or npz",
+    _XLS: "xls",
     _PARQUET: "Parquet",
     FILE_MAGIC: "Arrow",
     _ARROW_STREAM: "Arrow",
 }
 # A comment above JSON is a fault in JSON, not a title above CSV.
 _JSON = re.compile(rb'((//|#|```).*\n)*\s*(\{\s*["}]|\[\s*[][{])')
+_ARFF = re.compile(rb"(?i)(\s*+%.*+)*+\s*+@relation\s")
+_LIBSVM = re.compile(
+    rb"(\s*+#.*+)*+(\s*+[-+\d.]++[ \t]*+(?=\r?\n))*+"  # Comments, and rows of zeros.
+    rb"\s*+[-+\d.,]++( qid:\d+)?([ \t]++\d++:[-+\d.eE]++)++[ \t]*+(#|\r?\n|\Z)"
+)
+_MARKUP = re.compile(rb"(?i)\s*+<(!doctype html|html|table|\?xml)")
+# Text that would otherwise pass for a table of one column.
+_NOT_READ = {
+    _ARFF: "ARFF: save it as CSV, and upload that with missing_values=?",
+    _LIBSVM: "LIBSVM: load it with scikit-learn's load_svmlight_file, and upload it as SciPy's npz",
+    _MARKUP: "HTML or XML, whatever its name says: save it as xlsx or CSV",
+}
 _DAMAGE = (
-    *(pa.ArrowException, fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, struct.error),
+    *(pa.ArrowException, CalamineError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
     *(OSError, EOFError, ValueError, LookupError, OverflowError, RuntimeError),
 )
 
 
 def is_packed(content: bytes) -> bool:
     """Whether even a short file may take long to read."""
-    return content.startswith((_GZIP, _ZIP, _PARQUET))
+    return content.startswith((ZIP, _XLS, _PARQUET)) or codec_of(content[:8]) is not None
 
 
 def read_file(content: bytes | Path, options: ReadOptions, limits: Limits = DEFAULT_LIMITS) -> Rows:
@@ -86,14 +98,15 @@ def _opened(source: bytes | Path, options: ReadOptions, limits: Limits) -> Itera
         content = pa.py_buffer(source)
     head = content[:8].to_pybytes()
     try:
-        if head.startswith(_GZIP):
-            content = _gunzipped(content, limits, source.parent if isinstance(source, Path) else None)
+        content = unpacked(content, limits, source.parent if isinstance(source, Path) else None)
         yield _reader(content, options, limits)
     except _DAMAGE as error:
         # A full disk or a lack of memory is not the file's fault.
         if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
             raise
-        name = next((name for magic, name in _NAMES.items() if head.startswith(magic)), "text")
+        name = next(
+            (name for magic, name in _NAMES.items() if head.startswith(magic)), codec_of(head) or "text"
+        )
         raise InputError(f"The {name} file is damaged, cut short or not a table: export it again.") from error
 
 
@@ -103,25 +116,22 @@ def _reader(content: pa.Buffer, options: ReadOptions, limits: Limits) -> TableRe
         return ParquetReader(content, options, limits)
     if head.startswith((FILE_MAGIC + b"\0", _ARROW_STREAM)):
         return ArrowReader(content, options, limits)
-    if head.startswith(_ZIP):
+    if head.startswith(_XLS):
+        return WorkbookReader(content, options, limits, xls_sheets(content, limits))
+    if head.startswith(ZIP):
         with zipfile.ZipFile(pa.BufferReader(content)) as archive:
             limits.check_unpacked(sum(member.file_size for member in archive.infolist()), content.size)
             names = archive.namelist()
         if "xl/workbook.xml" in names:
-            return WorkbookReader(content, options, limits)
-        if not any(name.endswith(".npy") for name in names):
-            raise InputError("The file is a zip archive, not xlsx or npz: send the table itself, or gzip it.")
+            return WorkbookReader(content, options, limits, xlsx_sheets(content, limits))
         return read_npz(content, limits)
-    content = as_utf8(content)
-    return (JsonReader if _JSON.match(content[:4096].to_pybytes()) else DelimitedReader)(
-        content, options, limits
-    )
-
-
-def _gunzipped(content: pa.Buffer, limits: Limits, folder: Path | None) -> pa.Buffer:
-    with gzip.open(pa.BufferReader(content)) as packed, tempfile.TemporaryFile(dir=folder) as file:
-        while block := packed.read(2**20):
-            limits.check_unpacked(file.tell() + len(block), content.size)
-            file.write(block)
-        file.flush()
-        return pa.py_buffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if file.tell() else b"")
+    text = as_utf8(content)
+    head = b"\0" if text is None else text[: 2**16].to_pybytes()
+    if b"\0" in head[:1024].partition(b"\n")[0]:
+        raise InputError(
+            "The file is not CSV, TSV, JSON Lines, Parquet, Arrow, xlsx, xls or npz: save it as one of those."
+        )
+    for start, remedy in _NOT_READ.items():
+        if start.match(head):
+            raise InputError(f"The file is {remedy}.")
+    return (JsonReader if _JSON.match(head[:4096]) else DelimitedReader)(text, options, limits)

@@ -8,15 +8,16 @@ import pyarrow as pa
 
 from logitfit.data import Matrix
 from logitfit.errors import InputError
-from logitfit.features.arrays import is_text
+from logitfit.features.arrays import is_text, value_type
 from logitfit.features.columns import NumberColumn
-from logitfit.features.facts import Facts
+from logitfit.features.facts import Facts, described
 from logitfit.features.guess import UNNAMED, typed
-from logitfit.features.source import Source, Sources
+from logitfit.features.source import Source
+from logitfit.features.sources import Sources, stored_column
 from logitfit.record import Record
 from logitfit.tables.files import read_file
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
-from logitfit.tables.options import ReadOptions, StatedType
+from logitfit.tables.options import ReadOptions
 from logitfit.tables.profile import ColumnProfile, profile_column
 from logitfit.tables.stored import write_rows
 from logitfit.threads import map_large
@@ -47,14 +48,15 @@ def ingest(
     if isinstance(rows, Matrix):
         write_rows(rows, stored)
         return Profile(rows=count, columns=[], sparse=SparseProfile(columns=width, values=rows.values.size))
-    stated = _stated_types(Sources(rows), options)
+    options.check_types(rows)
     # Each column is let go once it is converted, so the table is never held twice.
     waiting = {index: rows.select([index]) for index in range(width)}
     del rows
 
     def convert(index: int) -> tuple[Source, ColumnProfile]:
-        source = _encoded(typed(Sources(waiting.pop(index)).at(0), stated.get(index)))
-        return Source(source.name, source.values, _with_total(source)), profile_column(source)
+        source = _encoded(typed(Sources(waiting.pop(index)).at(0)))
+        profile = profile_column(source)
+        return Source(source.name, stored_column(source), _with_summary(source, profile)), profile
 
     # A delimiter at the end of each line makes a column with neither name nor values.
     kept = [
@@ -62,33 +64,34 @@ def ingest(
         for source, profile in map_large(convert, range(width), count * width)
         if profile.missing < count or not UNNAMED.fullmatch(source.name)
     ]
-    fields = [pa.field(source.name, source.values.type, metadata=source.facts.metadata) for source, _ in kept]
-    write_rows(pa.table([source.values for source, _ in kept], schema=pa.schema(fields)), stored)
+    if not kept:
+        raise InputError("The file has no column with a name or a value.")
+    write_rows(described(*zip(*((s.values, s.name, s.facts) for s, _ in kept), strict=True)), stored)
     return Profile(rows=count, columns=[profile for _, profile in kept])
 
 
-def _stated_types(sources: Sources, options: ReadOptions) -> dict[int, StatedType]:
-    return {sources.index(name, "named in types"): kind for name, kind in options.types.items()}
-
-
-def _with_total(source: Source) -> Facts:
-    facts = source.facts
-    if facts.type != "number" or facts.has_gaps or facts.problem:
+def _with_summary(source: Source, profile: ColumnProfile) -> Facts:
+    """A number's range and sum, which save each job a pass."""
+    facts, summary = source.facts, profile.summary
+    if facts.type != "number" or not isinstance(summary.min, float) or not isinstance(summary.max, float):
         return facts
-    total = (source.column or NumberColumn(source.name, source.numbers())).total
-    return replace(facts, total=total) if np.isfinite(total) else facts
+    total = np.nan if facts.has_gaps else (source.column or NumberColumn(source.name, source.numbers())).total
+    return replace(facts, range=(summary.min, summary.max), total=total if np.isfinite(total) else None)
 
 
 def _encoded(source: Source) -> Source:
     """Text keeps its spelling, in a dictionary whose order makes the indices the codes of its levels."""
     kind = source.values.type
-    if source.facts.type not in ("category", "date") or not is_text(getattr(kind, "value_type", kind)):
+    if source.facts.type not in ("category", "date") or not is_text(value_type(kind)):
         return source
     texts, indices = source.distinct
     order = np.flatnonzero(np.bincount(indices, minlength=len(texts)))
-    if source.facts.type == "category":
+    is_ordered = getattr(kind, "ordered", False)
+    if source.facts.type == "category" and not is_ordered:
         order = order[np.argsort(Source("", texts.take(order), source.facts).category().codes, kind="stable")]
     places = np.zeros(len(texts), dtype=np.int32)
     places[order] = np.arange(len(order))
-    values = pa.DictionaryArray.from_arrays(places.take(indices), texts.take(order), safe=False)
+    values = pa.DictionaryArray.from_arrays(
+        places.take(indices), texts.take(order), ordered=is_ordered, safe=False
+    )
     return Source(source.name, values, replace(source.facts, encoded=False))

@@ -10,7 +10,8 @@ import orjson
 import pyarrow as pa
 
 from logitfit.errors import InputError
-from logitfit.features.arrays import is_nested, table_of_json, table_of_records, unusable
+from logitfit.features.arrays import as_text, is_nested, table_of_json, table_of_records, unusable
+from logitfit.features.facts import Facts, facts_of
 from logitfit.tables.reader import TableReader, labelled
 
 _BATCH_ROWS = 20_000
@@ -19,7 +20,7 @@ _BATCH_ROWS = 20_000
 class JsonReader(TableReader):
     def batches(self) -> Iterator[pa.Table]:
         if (document := self._document()) is not None:
-            yield labelled(table_of_json(document, self.limits), self.options.facts())
+            yield self._labelled(table_of_json(document, self.limits))
             return
         records, rows = self._records(), 0
         # A key that a whole batch lacks is still a column of gaps, if an earlier batch had it.
@@ -28,18 +29,25 @@ class JsonReader(TableReader):
             table = table_of_records(batch, self.limits, rows, names)
             rows, names = rows + len(batch), table.column_names
             self.limits.check_unpacked(8 * rows * len(names), self.content.size)
-            yield labelled(table, self.options.facts())
+            yield self._labelled(table)
 
     def whole(self) -> pa.Table:
         tables = list(self.batches())
-        columns = {}
+        columns, known = {}, []
         for name in tables[-1].column_names:
             parts = [
                 table[name].chunk(0) if name in table.column_names else pa.nulls(len(table))
                 for table in tables
             ]
             columns[name] = _joined(parts)
-        return labelled(pa.table(columns), self.options.facts())
+            lacks_key = any(
+                name not in table.column_names or facts_of(table.field(name)).lacks_key for table in tables
+            )
+            known.append(Facts(lacks_key=lacks_key))
+        return labelled(pa.table(columns), self.options, known)
+
+    def _labelled(self, table: pa.Table) -> pa.Table:
+        return labelled(table, self.options, [*map(facts_of, table.schema)])
 
     def _document(self) -> Any:
         """The whole file, if it is one value that is not a single row."""
@@ -69,7 +77,7 @@ def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
     if any(is_nested(part.type) for part in parts):
         return pa.chunked_array([unusable(sum(map(len, parts)))])
     kinds = {part.type for part in parts if part.null_count < len(part)}
-    kind = kinds.pop() if len(kinds) == 1 else pa.large_string()
-    return pa.chunked_array(
-        [part.cast(kind) if part.null_count < len(part) else pa.nulls(len(part), kind) for part in parts]
-    )
+    if len(kinds) != 1:
+        return pa.chunked_array(map(as_text, parts))
+    kind = kinds.pop()
+    return pa.chunked_array([part if part.type == kind else pa.nulls(len(part), kind) for part in parts])

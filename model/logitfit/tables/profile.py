@@ -49,7 +49,7 @@ def profile_column(source: Source) -> ColumnProfile:
     elif facts.type == "category":
         missing, summary = _of_category(source)
     else:
-        values = source.dates().values if facts.type == "date" else source.numbers()
+        values = source.dates(facts.found_date_format).values if facts.type == "date" else source.numbers()
         present = values[~np.isnan(values)] if facts.has_gaps else values
         missing, summary = len(values) - len(present), _of_numbers(present, facts.type == "date")
     return ColumnProfile(

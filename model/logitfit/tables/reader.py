@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import pyarrow as pa
 
 from logitfit.features.facts import Facts
 from logitfit.features.levels import clean_text
-from logitfit.features.source import check_unique
+from logitfit.features.sources import check_unique
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
 
@@ -38,18 +37,17 @@ def column_names(header: Sequence[str]) -> list[str]:
     return names
 
 
-def labelled(table: pa.Table, facts: Facts, encoded: tuple[bool, ...] | None = None) -> pa.Table:
-    """With clean names, and the file's facts in place of whatever metadata it came with."""
+def labelled(table: pa.Table, options: ReadOptions, known: Sequence[Facts]) -> pa.Table:
+    """With clean names, and each column's facts in place of whatever metadata it came with."""
     schema = table.schema.serialize().to_pybytes()
     describe = _described if len(schema) < _CACHED_SCHEMA_BYTES else _described.__wrapped__
-    return pa.Table.from_arrays(table.columns, schema=describe(schema, facts, encoded))
+    return pa.Table.from_arrays(table.columns, schema=describe(schema, options, tuple(known)))
 
 
 @lru_cache(maxsize=64)
-def _described(serialized: bytes, facts: Facts, encoded: tuple[bool, ...] | None) -> pa.Schema:
+def _described(serialized: bytes, options: ReadOptions, known: tuple[Facts, ...]) -> pa.Schema:
     """Cached, because a caller who scores small files sends the same schema each time."""
     schema = pa.ipc.read_schema(pa.py_buffer(serialized))
-    encoded = encoded or tuple(map(pa.types.is_dictionary, schema.types))
-    metadata = {flag: replace(facts, encoded=flag).metadata for flag in set(encoded)}
-    described = zip(column_names(schema.names), schema.types, encoded, strict=True)
-    return pa.schema([pa.field(name, kind, metadata=metadata[flag]) for name, kind, flag in described])
+    names = column_names(schema.names)
+    columns = zip(names, schema.types, options.facts(names, known), strict=True)
+    return pa.schema([pa.field(name, kind, metadata=facts.metadata) for name, kind, facts in columns])

@@ -1,36 +1,27 @@
 """From a text file's bytes to UTF-8."""
 
 import codecs
+import io
+from itertools import filterfalse
 
 import charset_normalizer
-import numpy as np
 import pyarrow as pa
 
-from logitfit.errors import InputError
-
-# Left to choose among all code pages, the library misreads short Western European files.
-_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
+# In order of preference. Left to choose, the library misreads short files and some that are UTF-8.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-def as_utf8(content: pa.Buffer) -> pa.Buffer:
-    # Arrow reads UTF-8 in place, and decoding a large file only to encode it again would triple its memory.
-    if not _is_utf8(content):
-        text = charset_normalizer.from_bytes(
-            content.to_pybytes(), cp_isolation=_ENCODINGS, threshold=10
-        ).best()
-        content = pa.py_buffer(b"\0" if text is None else str(text).encode())
-    head = content[:1024].to_pybytes()
-    if b"\0" in head.partition(b"\n")[0]:
-        raise InputError(
-            "The file is not CSV, TSV, JSON Lines, Parquet, Arrow, xlsx or npz: save it as one of those."
-        )
-    return content[len(codecs.BOM_UTF8) :] if head.startswith(codecs.BOM_UTF8) else content
+def as_utf8(content: pa.Buffer) -> pa.Buffer | None:
+    """None if it is not text. Arrow then reads UTF-8 in place, so a large file is never held in memory."""
+    found = charset_normalizer.from_bytes(_sample(content), cp_isolation=_ENCODINGS, threshold=10)
+    encoding = min((match.encoding for match in found), key=_ENCODINGS.index, default=None)
+    if encoding == "utf_8":
+        return content[3:] if content[:3].to_pybytes() == codecs.BOM_UTF8 else content
+    return None if encoding is None else pa.py_buffer(codecs.decode(memoryview(content), encoding).encode())
 
 
-def _is_utf8(content: pa.Buffer) -> bool:
-    bounds = pa.py_buffer(np.array([0, content.size], dtype=np.int64))
-    try:
-        pa.LargeStringArray.from_buffers(1, bounds, content).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+def _sample(content: pa.Buffer) -> bytes:
+    """The first lines that say anything about the encoding, padded to a whole character in any of them."""
+    file = io.BufferedReader(pa.BufferReader(content))
+    lines = next(filterfalse(bytes.isascii, iter(lambda: file.read(2**18) + file.readline(), b"")), b"")
+    return lines + bytes(-len(lines) % 4)

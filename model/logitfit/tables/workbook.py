@@ -1,105 +1,110 @@
-"""Excel workbooks."""
+"""The table in a workbook."""
 
-import re
-import zipfile
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-import fastexcel
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logitfit.errors import InputError
-from logitfit.features.arrays import is_text
+from logitfit.features.arrays import array_of
 from logitfit.features.facts import Facts
-from logitfit.features.numbers import matches
 from logitfit.features.wording import listed, quoted
-from logitfit.tables.header import SAMPLE_ROWS, header_row, sample_decimal, without_empty_rows
+from logitfit.tables.header import SAMPLE_ROWS, check_header, header_row, numbered_names, shown_marks
+from logitfit.tables.limits import Limits
+from logitfit.tables.options import ReadOptions
 from logitfit.tables.reader import TableReader, column_names, labelled
-
-_COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,8})\d"""), re.compile(rb"""r=["'][A-Z]*(\d{1,12})""")
-_BYTES_A_CELL = 32
-_ROUNDED = r"^-?(0|[1-9]\d*)(\.\d+)?$"
+from logitfit.tables.rows import check_no_header, empty_rows, without_empty_end
+from logitfit.tables.sheets import Grid, Sheet
 
 
 class WorkbookReader(TableReader):
+    def __init__(
+        self, content: pa.Buffer, options: ReadOptions, limits: Limits, sheets: Iterable[Sheet]
+    ) -> None:
+        super().__init__(content, options, limits)
+        self._sheets = list(sheets)
+
     def whole(self) -> pa.Table:
-        self._check_extent()
-        book = fastexcel.read_excel(self.content.to_pybytes())
-        sheet, texts = self._choose_sheet(book)
-        rows = list(zip(*(column[:SAMPLE_ROWS].fill_null("").to_pylist() for column in texts), strict=True))
-        index = header_row(rows)
-        names = column_names(rows[index])
-        columns = (
-            book.load_sheet(sheet, header_row=None, skip_rows=index + 1, schema_sample_rows=None)
-            .to_arrow()
-            .columns
-        )
-        columns = [
-            self._with_words(column, text[index + 1 :]) for column, text in zip(columns, texts, strict=True)
-        ]
-        if any(is_text(column.type) and matches(column, _ROUNDED).any() for column in columns):
-            floats = book.load_sheet(sheet, header_row=None, skip_rows=index + 1, dtypes="float").to_arrow()
-            columns = list(map(_with_exact_numbers, columns, floats.columns))
-        table = pa.Table.from_arrays(list(map(_whole_as_integers, columns)), names=names)
-        return labelled(without_empty_rows(table), self._facts(table))
+        name, grid = self._choose_sheet()
+        others = [sheet.name for sheet in self._sheets if sheet.visible and sheet.name != name]
+        note = f"That is the sheet {quoted(name)}. For another, add sheet= to the query: {listed(others)}."
+        facts = Facts(other_sheets=note if others and self.options.sheet is None else None)
+        try:
+            return self._table(grid, facts)
+        except InputError as error:
+            raise type(error)(f"{error} {facts.other_sheets or ''}".strip()) from None
 
-    def _facts(self, table: pa.Table) -> Facts:
-        """For numbers that were stored as text."""
-        texts = [column[:SAMPLE_ROWS].drop_null().to_pylist() for column in table if is_text(column.type)]
-        decimal = sample_decimal(texts)
-        if decimal != "," or self.options.decimal:
-            return self.options.facts(decimal)
-        # Beside 1,5 in text, 1.234 may be text for a thousand or a true number, so it stays in doubt.
-        return replace(self.options.facts(";"), decimal_stated=True)
-
-    def _with_words(self, column: pa.Array, texts: pa.Array) -> pa.Array:
-        """In a column with no other text, fastexcel takes None and other words of its own for gaps."""
-        lost = texts.filter(column.is_null()).drop_null().unique().to_pylist()
-        return column if self.options.facts().gap_texts.issuperset(lost) else texts
-
-    def _check_extent(self) -> None:
-        """A sheet is unpacked as a full grid, so one far cell can cost gigabytes."""
-        with zipfile.ZipFile(pa.BufferReader(self.content)) as archive:
-            for member in archive.infolist():
-                rows = columns = 0
-                with archive.open(member) as xml:
-                    while block := xml.read(2**22) + xml.readline(2**12):
-                        rows = max(rows, *map(int, {b"0", *_ROW.findall(block)}))
-                        columns = max(columns, 0, *map(_column_number, set(_COLUMN.findall(block))))
-                self.limits.check_unpacked(rows * columns * _BYTES_A_CELL, self.content.size)
-
-    def _choose_sheet(self, book: fastexcel.ExcelReader) -> tuple[str, list[pa.Array]]:
-        """The one named, or else the first with more than one column. Also its cells, as text."""
-        wanted, found = self.options.sheet, []
-        if wanted is not None and wanted not in book.sheet_names:
-            raise InputError(f"The workbook has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}.")
-        for name in book.sheet_names if wanted is None else [wanted]:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            self.limits.check_shape(0, sheet.width)
-            columns = sheet.to_arrow().columns
-            if any(matches(column[:SAMPLE_ROWS], r"\S").any() for column in columns) and (
-                wanted or sheet.visible == "visible"
-            ):
-                found.append((name, columns))
-                if len(columns) > 1:
-                    return found[-1]
+    def _choose_sheet(self) -> tuple[str, Grid]:
+        """The one named, or else the first with more than one column."""
+        wanted, names, found = self.options.sheet, [sheet.name for sheet in self._sheets], []
+        if wanted is not None and wanted not in names:
+            raise InputError(f"The workbook has no sheet {quoted(wanted)}, only {listed(names)}.")
+        for sheet in self._sheets:
+            if sheet.visible if wanted is None else sheet.name == wanted:
+                grid = sheet.load()
+                if width := len(_used_columns(grid.cells)):
+                    found.append((sheet.name, grid))
+                    if width > 1:
+                        return found[-1]
         if not found:
             raise InputError("The sheet is empty: it needs a header and rows.")
         return found[0]
 
+    def _table(self, grid: Grid, facts: Facts) -> pa.Table:
+        cells, stated, used = grid.cells, self.options.header, _used_columns(grid.cells)
+        self.limits.check_shape(0, len(used))
+        # A name may be merged down into the header, while a title merged across the sheet is no row of names.
+        _fill_merged(cells, [(rows, columns[:1]) for rows, columns in grid.merged])
+        top = next(index for index, row in enumerate(cells) if _has_values(row))
+        if stated is None:
+            start = top + 1 + header_row(_texts(cells[top : top + SAMPLE_ROWS], used))
+        else:
+            start = top if stated == "none" else stated
+        if start > len(cells):
+            raise InputError(f"header is {stated}, but the sheet has only {len(cells):,} rows.")
+        _fill_merged(cells, [(rows, columns) for rows, columns in grid.merged if rows.start >= start])
+        header = numbered_names(len(used)) if stated == "none" else _texts(cells[start - 1 : start], used)[0]
+        sample = [row for row in cells[start : start + SAMPLE_ROWS] if _has_values(row)]
+        check_header(header, _texts(sample, used), start, self.options)
+        body = cells[start:]
+        columns = [array_of([_value(row[place]) for row in body]) for place in used]
+        table = without_empty_end(pa.Table.from_arrays(columns, names=column_names(header)))
+        check_no_header(table, header)
+        shown = shown_marks([[cell for cell in row if type(cell) is str] for row in sample])
+        facts = replace(facts, shown=shown, empty_rows=int(empty_rows(table).sum()))
+        return labelled(table, self.options, [facts] * len(used))
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+
+def _has_values(cells: Iterable[Any]) -> bool:
+    return any(type(cell) is not str or cell.strip() for cell in cells)
 
 
-def _with_exact_numbers(column: pa.Array, floats: pa.Array) -> pa.Array:
-    """In a column that also holds text, fastexcel rounds numbers to nine decimals."""
-    if not is_text(column.type):
-        return column
-    shown = pc.if_else(matches(column, _ROUNDED), column, None).cast(pa.float64())
-    return pc.if_else(pc.not_equal(shown, floats).fill_null(False), floats.cast(column.type), column)
+def _used_columns(cells: list[list[Any]]) -> range:
+    def is_used(place: int) -> bool:
+        return _has_values(row[place] for row in cells)
+
+    places = range(len(cells[0]) if cells else 0)
+    first = next(filter(is_used, places), None)
+    return range(0) if first is None else range(first, next(filter(is_used, reversed(places))) + 1)
 
 
-def _whole_as_integers(column: pa.Array) -> pa.Array:
-    is_whole = pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.trunc(column))).as_py()
-    return column.cast(pa.int64()) if is_whole and pc.max(pc.abs(column)).as_py() < 2**53 else column
+def _fill_merged(cells: list[list[Any]], blocks: list[tuple[range, range]]) -> None:
+    """A block holds its value in its first cell alone, though it stands for them all."""
+    room = len(cells) * len(cells[0])
+    for rows, columns in blocks:
+        columns = range(columns.start, min(columns.stop, len(cells[0])))
+        for row in cells[rows.start : rows.stop] if columns else ():
+            row[columns.start : columns.stop] = [cells[rows.start][columns.start]] * len(columns)
+            if (room := room - len(columns)) < 0:
+                raise InputError("The sheet's merged cells overlap: save it again.")
+
+
+def _value(cell: Any) -> Any:
+    if type(cell) is float:
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    return None if cell == "" else cell
+
+
+def _texts(rows: Sequence[list[Any]], used: range) -> list[list[str]]:
+    return [["" if (value := _value(row[place])) is None else str(value) for place in used] for row in rows]

@@ -1,0 +1,50 @@
+"""Refuses numbers to score that are in another unit than training's, such as 22 for 22%."""
+
+import numpy as np
+import pyarrow as pa
+
+from logitfit.data import Floats
+from logitfit.features.conversion import other_currency
+from logitfit.features.source import Source
+from logitfit.features.spelling import Range
+
+_NO_DURATIONS = "but training had plain numbers, and a duration would count as its seconds: send a number."
+
+
+def check_units(source: Source, values: Floats, training: Range | None) -> None:
+    """With no `training` range, as in a model of format 1, nothing says what its unit was."""
+    spelling, percent = source.facts.spelling, None
+    if training is None:
+        return
+    if (
+        pa.types.is_duration(source.values.type)
+        and spelling.unit != "duration"
+        and not np.isnan(values).all()
+    ):
+        raise source.error(~np.isnan(values), _NO_DURATIONS)
+    if source.needs_parsing(source.marks):
+        percent = source.numerals.percent
+        if spelling.unit != "duration":
+            source.refuse(~np.isnan(source.numerals.seconds), _NO_DURATIONS)
+        if spelling.unit != "percent" and max(map(abs, training)) > 1:
+            source.refuse(
+                percent, "but training had numbers above 1 and no %, so 22% would count as 0.22: drop the %."
+            )
+        if spelling.currency:
+            source.refuse(
+                other_currency(source, spelling.currency), f"but training was in {spelling.currency}."
+            )
+    if spelling.unit == "percent":
+        usual, unsigned = ((values >= low) & (values <= high) for low, high in percent_ranges(training))
+        rows = unsigned & ~usual
+        if (rows := rows if percent is None else rows & ~percent[source.distinct[1]]).any():
+            raise source.error(rows, "but training had a % on each value: write 22% or 0.22, and not 22.")
+
+
+def percent_ranges(training: Range) -> tuple[Range, Range]:
+    """The training range, and a hundred times it. A plain number in the second alone has lost its %."""
+    # 100 * 0.22 may differ from 22 in the last bit.
+    slack = 1e-9 * max(map(abs, training))
+    low, high = training[0] - slack, training[1] + slack
+    low, high = max(low, -1e300), min(high, 1e300)
+    return (low, high), (100 * low, 100 * high)
