@@ -64,7 +64,7 @@ def train(
         else choose_threshold(spec.threshold, training.y, chances, training.weight)
     )
     with ThreadPoolExecutor(1) as beside:
-        summary, ranges = beside.submit(summarise, training), beside.submit(ranges_of, training.inputs)
+        summary, ranges = beside.submit(summarise, training), beside.submit(ranges_of, training, spec)
         metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
     diagnostics = findings.diagnostics(fitted, scores)
     return Model(

@@ -101,9 +101,6 @@ FILES = {
     .replace("|", "   ")
     .replace("\n", " \n "),
     "R text row names": "\n".join(f'"car {row}",{line}' if row else line for row, line in enumerate(LINES)),
-    "R bare row names": "\n".join(
-        f"gene{row}\t{line}" if row else line for row, line in enumerate(as_text(delimiter="\t").splitlines())
-    ),
     "JSON Lines": "\n".join(json.dumps(row, default=str) for row in PEOPLE),
     "JSON rows": json.dumps(PEOPLE, default=str, indent=1),
     "JSON columns": json.dumps(TABLE.to_pydict(), default=str),
@@ -178,6 +175,16 @@ def test_a_short_windows_file_keeps_its_letters(stored, level):
             {"a": ['12" pipe', "C:\\x\\"], "b": ['say "hi", \\', ""]},
         ),
         ("full name\nAnn Lee\nBo Li\n", {"full name": ["Ann Lee", "Bo Li"]}),
+        ("loan term\n36 months\n60 months\n", {"loan term": ["36 months", "60 months"]}),
+        ("net pay\n1 200\n3 400\n", {"net pay": [1200, 3400]}),
+        ("day of sale\n1 Jan 2024\n2 Jan 2024\n", {"day of sale": ["1 Jan 2024", "2 Jan 2024"]}),
+        ("x\n1,5\n", {"x": [1.5]}),
+        ("# a y\n1.5e+00 0.0e+00\n2.5e+00 1.0e+00\n", {"a": [1.5, 2.5], "y": [0, 1]}),
+        ('"a" "b"\n"Mazda" 30 21\n', {"Unnamed: 0": ["Mazda"], "a": [30], "b": [21]}),
+        (
+            "id,wait\n" + "7,1:30:00\n" * 30 + "02,0:00:01\n",
+            {"id": ["7"] * 30 + ["02"], "wait": ["1:30:00"] * 30 + ["0:00:01"]},
+        ),
         ("street\nMain 5\nElm 7\n", {"street": ["Main 5", "Elm 7"]}),
         ("a,b\nNA,NA\n1.5,2.5\n", {"a": [None, 1.5], "b": [None, 2.5]}),
         ("a,b,c\nx,,\ny,,\nz,u,v\n", {"a": ["x", "y", "z"], "b": ["", "", "u"], "c": ["", "", "v"]}),

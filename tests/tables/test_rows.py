@@ -55,9 +55,10 @@ def test_empty_rows_are_nothing_to_a_fit(stored):
         "2024-01-31,0\n2024-02-01,1\n2024-02-05,0\n",
         "0.5 1\n0.7 0\n0.2 1\n",
         "1\n2\n5\n",
+        "0,1,male,S\n1,3,female,C\n0,2,male,S\n",
         as_workbook(data=GRID[1:]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_with_no_header_loses_no_row(stored, content):
     assert "header=none" in refusal(stored, content)
@@ -74,6 +75,10 @@ def test_a_file_with_no_header_loses_no_row(stored, content):
         "country,2020,2021\nfr,2500,2600\nde,1900,2020",
         "400.5,401,target\n0.2,0.3,1\n0.1,0.4,0",
         "x,y\n1,y\n2,n",
+        "name,y\nann,y\nbob,n",
+        "id,0,1,2\nann,5,6,1\nbob,7,8,0",
+        "0,y\n0.5,yes\n0.7,no",
+        "class,400,402\n" + "ripe,0.2,0.3\nraw,0.1,0.5\n" * 10,
         "colour,y\n" + "red,y\nblue,n\n" * 3,
     ],
 )
@@ -121,10 +126,24 @@ def test_stray_quotes_swallow_no_rows(stored, delimiter, place, distance):
 
 
 def test_text_that_truly_spans_lines_is_read(stored):
-    notes = ['"Flat 2\n12, Main Street"', '"Hello, you\nbye"', '"Dear Sir\nthanks, but no"', "plain"] * 10
+    notes = [
+        '"Flat 2\n12, Main Street"',
+        '"Hello, you\nbye"',
+        '"Dear Sir\nthanks, but no"',
+        '"Hi,\nfine"',
+    ] * 10
     assert (
         stored("y,note\n" + "".join(f"{row % 2},{note}\n" for row, note in enumerate(notes))).num_rows == 40
     )
+
+
+def test_text_before_its_label_may_span_lines(stored):
+    assert stored('review,y\ngood,1\n"Hi,\nit was fine",0\nbad,1').num_rows == 3
+
+
+@pytest.mark.parametrize("title", ["|1x3 Cross validator", "# a, b, y"])
+def test_a_file_with_no_header_may_have_a_title(title):
+    assert column(f"{title}\n25,a,0\n38,b,1\n44,a,1\n", "x0", header="none") == ["25", "38", "44"]
 
 
 def merged_xlsx(rows, merged):
@@ -144,8 +163,17 @@ def test_merged_cells_hold_their_value_in_every_row(stored, save):
         ["north", 1.5, None, 0],
         [None, 2.5, 3.5, 1],
         ["south", 4.5, 5.5, 1],
+        ["Source: our shops"],
     ]
-    blocks = [(0, 0, 0, 3), (1, 2, 0, 0), (1, 1, 1, 2), (1, 2, 3, 3), (3, 4, 0, 0), (3, 3, 1, 2)]
+    blocks = [
+        (6, 6, 0, 3),
+        (0, 0, 0, 3),
+        (1, 2, 0, 0),
+        (1, 1, 1, 2),
+        (1, 2, 3, 3),
+        (3, 4, 0, 0),
+        (3, 3, 1, 2),
+    ]
     assert contents(prepared(stored(save(rows, blocks))).inputs) == {
         "region": ["north", "north", "south"],
         "a": [1.5, 2.5, 4.5],

@@ -13,6 +13,7 @@ import pytest
 from logitfit.features.arrays import table_of_json
 from logitfit.features.learn import learn_schema, ranges_of
 from logitfit.features.reading import read_inputs
+from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
 from logitfit.options import Spec
 from logitfit.tables.files import read_batches
 from logitfit.tables.limits import Limits
@@ -37,7 +38,7 @@ def labelled(values, delimiter=","):
 
 def schema_of(rows, **spec):
     training = prepared(rows, **spec)
-    return replace(learn_schema(training, Spec(target="y", **spec)), ranges=ranges_of(training.inputs))
+    return replace(learn_schema(training, Spec(target="y", **spec)), ranges=ranges_of(training, Spec(**spec)))
 
 
 def sent(schema, values, **options):
@@ -210,6 +211,41 @@ def test_a_large_upload_that_kept_only_numbers_gives_no_codes(stored):
     assert "0.10" in prepared(stored(content, types={"x": "category"})).inputs[0].levels
 
 
+def test_a_large_upload_that_kept_only_numbers_is_not_scored_under_another_mark(stored):
+    content = "y\tx\n" + "".join(f"{row % 2}\t{1 + row % 5000 / 1000:.3f}\n" for row in range(200_000))
+    schema = schema_of(stored(labelled(["6.700", "1.200"], "\t"), decimal=","))
+    assert "upload it with decimal" in refusal(read_inputs, schema, stored(content))
+    assert contents(read_inputs(schema, stored(content, decimal=",")).inputs)["x"][1] == 1001
+
+
+def test_a_level_with_a_thousands_point_is_not_one(stored, scored):
+    content = labelled(["1", "500", "1.000", "0,5"], ";")
+    assert scored(schema_of(stored(content), categorical=["x"]), content) == ["1", "500", "1000", "0.5"]
+
+
+def test_an_offset_keeps_its_percent_sign(stored):
+    schema = schema_of(stored("x,o,y\n1,10%,0\n2,30%,1"), offset="o")
+    assert "%" in refusal(read_inputs, schema, pa.table({"x": [1], "o": [22]}))
+
+
+def test_terms_that_are_levels_match_true_durations(stored):
+    schema = schema_of(stored(labelled(["30 days", "60 days"] * 2)))
+    assert contents(read_inputs(schema, pa.table({"x": [datetime.timedelta(60)]})).inputs) == {
+        "x": ["60 days"]
+    }
+
+
+def test_a_model_of_format_1_still_reads_a_workbooks_times(scored):
+    content = as_workbook(data=[["x"], [datetime.time(9)], [datetime.time(0)]])
+    levels = ["1899-12-31 09:00:00", "1899-12-31"]
+    assert (
+        scored(Schema(features=[CategoryFeature(name="x", levels=levels, shares=[0.5] * 2)]), content)
+        == levels
+    )
+    as_date = Schema(features=[NumberFeature(name="x", type="date", mean=-25567.5)])
+    assert scored(as_date, content) == [-25567.625, -25568]
+
+
 def test_a_word_is_one_level_in_any_case_or_width(stored):
     values = ["NICE", "Nice", "Nice", "Ｎｉｃｅ", "Ab", "AB", "Lot1", "LOT1"] * 2
     training, schema = prepared(stored(labelled(values))), schema_of(stored(labelled(values)))
@@ -274,6 +310,12 @@ def test_a_gap_code_takes_no_label_from_the_target(stored, save):
     assert (contents(training.inputs), training.y.tolist()) == ({"x": [None, 5, 6]}, [False, True, False])
     assert repr((training.positive, training.negative)) == "(1, 0)"
     assert prepared(stored("x,y\n1,0\n2,-9\n3,1", missing_values=("-9",))).dropped == {"no_target": 1}
+    assert prepared(stored("x,y\n1,0\n2,?\n3,1", missing_values=("0", "?"))).dropped == {"no_target": 1}
+    assert "only one class" in refusal(prepared, stored("x,y\n1,?\n2,1", missing_values=("?",)), positive=1)
+
+
+def test_a_gap_code_for_no_such_column_is_named(stored):
+    assert "'gluc:0'" in prepared(stored("glu,y\n0,0\n2,1", missing_values=("gluc:0",))).warnings[0]
 
 
 def test_the_words_that_were_taken_for_gaps_are_named_and_can_be_kept(stored):
@@ -290,6 +332,7 @@ def test_a_misspelt_key_is_no_gap(stored, key):
     assert contents(read_inputs(schema, table_of_json(good, Limits())).inputs)["Income"] == [1, None]
     explicit = [{"Income": None, "x1": 1, key: 1}]
     assert contents(read_inputs(schema, table_of_json(explicit, Limits())).inputs)["Income"] == [None]
+    assert read_inputs(schema, table_of_json(explicit + good, Limits())).gaps["Income"] == 2
     bad = [*good, {key: 1}]
     for rows in (table_of_json(bad, Limits()), stored("\n".join(map(json.dumps, bad)))):
         assert f"Row 3 lacks 'Income' but has '{key}'" in refusal(read_inputs, schema, rows)

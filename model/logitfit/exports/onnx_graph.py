@@ -1,6 +1,7 @@
 """A model as an ONNX graph over the raw columns: the probability, or NaN for a row it cannot score."""
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,9 @@ def to_onnx(model: Equation, title: str) -> bytes:
         total = _column_sum(graph, model)
     shift = graph.constant(model.alpha)
     if schema.offset is not None:
-        offset = graph.input(schema.offset, TensorProto.DOUBLE, "The offset.")
+        offset = NumberFeature(name=schema.offset, mean=0)
         shift = graph.apply(
-            "Add", _finite(graph, _with_gaps(graph, offset, schema.gap_numbers(schema.offset))), shift
+            "Add", _number(graph, replace(model, unknown="error"), offset, offset.effect([1.0])), shift
         )
     _probability(graph, graph.apply("Add", total, shift), model.estimator == "ols")
 

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from logitfit.data import Floats
 from logitfit.errors import InputError
 from logitfit.features.facts import NO_FACTS, Facts, described
+from logitfit.features.keys import find_slips
 from logitfit.features.levels import loose_name
 from logitfit.features.numbers import holds
 from logitfit.features.wording import counted, quoted
@@ -34,7 +35,6 @@ _TYPES: dict[frozenset[type], pa.DataType] = {
 }
 # A true number that must travel as text is pinned as 1.234e0, which no decimal comma can make a thousand of.
 _UNPINNED = r"(-?[1-9]\d{0,2}\.\d{3})"
-_LACKING = Facts(lacks_key=True)
 _BLOCK = 2**22
 _READY = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string())}
 
@@ -184,6 +184,7 @@ def table_of_records(
     if sum(map(len, records)) == len(records) * len(columns):
         return pa.Table.from_arrays(arrays, names=list(columns))
     keys = Counter(chain.from_iterable(records))
+    slips = find_slips(records, columns, [name for name in columns if keys[name] < len(records)], first_row)
     return described(
-        arrays, list(columns), [_LACKING if keys[name] < len(records) else NO_FACTS for name in columns]
+        arrays, list(columns), [Facts(slips=slips[name]) if name in slips else NO_FACTS for name in columns]
     )

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
+from logitfit.features.keys import Slips
 from logitfit.features.levels import GAP_TEXTS, value_text
 from logitfit.features.spelling import PLAIN, Mark, Spelling
 
@@ -37,8 +38,7 @@ class Facts:
     """Whether the caller's own table holds it as a category."""
     text_lost: bool = False
     """Whether its text was made numbers as it was read, as a large file's measurements are."""
-    lacks_key: bool = False
-    """Whether some JSON row left it out."""
+    slips: Slips = ()
     empty_rows: int = 0
     """How many of the file's rows hold nothing at all."""
     other_sheets: str | None = None
@@ -105,16 +105,25 @@ def _decode(text: bytes) -> Facts:
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+    return {name: _frozen(value) for name, value in fields.items()}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """There `decimal` was the file's mark, stated or found, and ";" where a comma was only likely."""
     mark, stated = fields.pop("decimal"), fields.pop("decimal_stated")
+    delimiter, spelling = ";" if mark in (",", ";") else None, dict[str, Any]()
+    if fields["type"] == "date":
+        spelling = {"last_year": datetime.date.today().year}
+    elif fields["type"] == "number" and mark in (".", ","):
+        spelling = {"decimal": mark, "delimiter": delimiter}
     return fields | {
         "decimal": mark if stated and mark != ";" else None,
-        "delimiter": ";" if mark in (",", ";") else None,
+        "delimiter": delimiter,
         "shown": (mark,) if mark in (".", ",") else (),
         "default_missing": None if fields["default_missing"] else False,
-        "spelling": {"last_year": datetime.date.today().year} if fields["type"] == "date" else {},
+        "spelling": spelling,
     }

@@ -1,6 +1,5 @@
 """The target: which rows are positive, and which have no label."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from logitfit.features.wording import listed, quoted
 from logitfit.record import Label
 
 _IMPLIED = {("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y")}
+_LABEL_WORDS = {label for pair in _IMPLIED for label in pair}
 _MOST_LABELS = 1000
 
 
@@ -31,13 +31,21 @@ class Target:
     @classmethod
     def of(cls, values: Any, expected: tuple[str, ...] = ()) -> "Target":
         source = Source.of(values, "y")
-        are_numbers = is_numeric(source.values.type)
-        if source.facts.missing_values and not expected:
+        target, marks = cls._read(source, expected), source.facts.missing_values
+        if marks and target.labels < 2:
             # A mark meant for the features, such as 0, does not take away one of the two labels.
-            with suppress(InputError):
-                spared = cls.of(source.as_written(missing_values=()))
-                if len({text.casefold() for text in spared.texts}) == 2:
-                    return replace(spared, are_numbers=are_numbers)
+            words = tuple(mark for mark in marks if not (is_number(mark) or mark.casefold() in _LABEL_WORDS))
+            spared = cls._read(source.as_written(missing_values=words), expected)
+            return replace(spared, are_numbers=target.are_numbers) if spared.labels == 2 else target
+        return target
+
+    @property
+    def labels(self) -> int:
+        return len({text.casefold() for text in self.texts})
+
+    @classmethod
+    def _read(cls, source: Source, expected: tuple[str, ...]) -> "Target":
+        are_numbers = is_numeric(source.values.type)
         if is_numeric(source.values.type) and not source.values.null_count and not source.facts.marks:
             numbers = source.values.to_numpy()
             ones = numbers == 1

@@ -35,7 +35,15 @@ def learn_schema(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Sc
     )
 
 
-def ranges_of(inputs: Inputs) -> dict[str, Range]:
+def ranges_of(training: TrainingSet, spec: Spec) -> dict[str, Range]:
+    if spec.offset is None or training.offset is None:
+        return _feature_ranges(training.inputs)
+    return _feature_ranges(training.inputs) | {
+        spec.offset: _range(NumberColumn(spec.offset, training.offset))
+    }
+
+
+def _feature_ranges(inputs: Inputs) -> dict[str, Range]:
     if not isinstance(inputs, Matrix):
         numbers = [column for column in inputs if isinstance(column, NumberColumn)]
         cells = sum(len(column.values) for column in numbers if column.known_range is None)

@@ -45,7 +45,10 @@ def _canonical(value: object, by_value: bool) -> str:
     number = _NUMBER.fullmatch(text)
     if number is None:
         return text.lower() if text.lower() in ("true", "false") else text
-    if whole := number["whole"]:
+    # Under a decimal comma, 1.000 is a thousand.
+    if (whole := number["whole"]) and (
+        by_value or whole == "0" or len(whole) > 3 or not text.endswith(".000")
+    ):
         return f"-{whole}" if text[0] == "-" and whole != "0" else whole
     if not by_value or not math.isfinite(real := float(text)):
         return text

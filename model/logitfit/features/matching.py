@@ -13,6 +13,9 @@ from logitfit.features.numbers import PADDED, Marks, Numerals, matches
 from logitfit.features.source import Source
 from logitfit.features.spelling import Spelling
 
+EXCEL_DATE = "1899-12-31"
+"""Models of format 1 hold a workbook's times of day as times on this date."""
+
 
 class Matcher:
     def __init__(self, levels: list[str], spelling: Spelling) -> None:
@@ -22,6 +25,8 @@ class Matcher:
     @cached_property
     def _by_word(self) -> dict[str, int]:
         words = {folded(level, self._spelling.any_case): code for level, code in self.exact.items()}
+        times = ((word, code) for word, code in words.items() if word.startswith(EXCEL_DATE))
+        words |= {word[len(EXCEL_DATE) :].strip() or "00:00:00": code for word, code in list(times)}
         if set(words) <= set(TRUTHS.values()):
             words |= {digit: words[word] for digit, word in TRUTHS.items() if word in words}
         return words
@@ -46,7 +51,7 @@ class Matcher:
         numbers = _numbers(
             [levels[place] for place in others], source.marks if source and not is_typed else Marks(".")
         )
-        by_number = self._by_number if any(numbers) and (is_typed or not self._spelling.codes) else {}
+        by_number = self._by_number if any(numbers) and not self._spelling.codes else {}
         for place, number in zip(others, numbers, strict=True):
             word = folded(levels[place], self._spelling.any_case)
             codes[place] = self._by_word.get(word, by_number.get(number, unseen))

@@ -1,15 +1,55 @@
-"""Makes one level of a word's several spellings, in training."""
+"""Makes one level of a word's several spellings, and gathers the spellings that a model keeps."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from logitfit.data import Floats
-from logitfit.features.columns import CategoryColumn
+from logitfit.data import Floats, Matrix
+from logitfit.features.columns import CategoryColumn, Column, Inputs
 from logitfit.features.levels import TRUTHS, folded, is_number, sort_levels, value_text
+from logitfit.features.roles import Roles
+from logitfit.features.source import Source
+from logitfit.features.spelling import PLAIN, Spelling
+from logitfit.features.wording import abridged, quoted
 
 
-def merged(
+def _spelling(source: Source) -> Spelling:
+    own = source.facts.own_missing_values
+    return (
+        replace(source.facts.spelling, missing_values=tuple(map(value_text, own)))
+        if own
+        else source.facts.spelling
+    )
+
+
+def with_spellings(
+    inputs: Inputs, roles: Roles, others: list[Source], weight: Floats | None
+) -> tuple[Inputs, dict[str, Spelling], list[str]]:
+    """The inputs with one level for each word, the spellings that the model keeps, and any note on that."""
+    if isinstance(inputs, Matrix):
+        return inputs, {}, []
+    columns, merges = list[Column](), []
+    spellings = {source.name: _spelling(source) for source in others if source.is_column}
+    for column in inputs:
+        spelling = _spelling(roles.features[column.name])
+        if isinstance(column, CategoryColumn):
+            any_case = column.name not in roles.named_categories
+            column, variants = _merged(column, weight, any_case)
+            spelling = replace(
+                spelling, any_case=any_case, variants=tuple(variants), codes=_are_codes(column.levels)
+            )
+            merges += [
+                f"{quoted(old)} as {quoted(new)} in {quoted(column.name)}" for old, new in variants.items()
+            ]
+        columns.append(column)
+        spellings[column.name] = spelling
+    spellings = {name: spelling for name, spelling in spellings.items() if spelling != PLAIN}
+    note = f"Read {abridged(merges)}. To keep such spellings apart, name the column in categorical."
+    return columns, spellings, [note] if merges else []
+
+
+def _merged(
     column: CategoryColumn, weight: Floats | None, any_case: bool
 ) -> tuple[CategoryColumn, dict[str, str]]:
     """The column under each word's commonest spelling, and the level that each other spelling became."""
@@ -32,7 +72,7 @@ def merged(
     return CategoryColumn(column.name, recoded, kept), variants
 
 
-def are_codes(levels: list[str]) -> bool:
+def _are_codes(levels: list[str]) -> bool:
     """Whether spellings of one number are two levels, or its numbers stand beside codes such as V30."""
     numbers = list(filter(is_number, levels))
     if not numbers:

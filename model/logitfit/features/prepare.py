@@ -11,14 +11,13 @@ from logitfit.features.columns import CategoryColumn, Column, Inputs, TrainingSe
 from logitfit.features.conversion import as_numbers
 from logitfit.features.guess import typed
 from logitfit.features.labels import Target, choose_labels
-from logitfit.features.levels import GAP_TEXTS, value_text
-from logitfit.features.merging import are_codes, merged
+from logitfit.features.merging import with_spellings
+from logitfit.features.notes import gap_notes, ignored_notes
 from logitfit.features.roles import Roles, matrix_roles, table_roles
 from logitfit.features.source import Source
-from logitfit.features.spelling import PLAIN, Spelling
 from logitfit.features.vectors import check_length, check_weights
 from logitfit.features.weights import with_weight_type
-from logitfit.features.wording import abridged, counted, listed, quoted
+from logitfit.features.wording import counted, quoted
 from logitfit.options import Spec
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
 
@@ -102,10 +101,8 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         inputs, y = take_inputs(inputs, kept), y[kept]
         vectors = {role: vector[kept] for role, vector in vectors.items()}
     inputs = _without_empty(inputs, roles, spec, used is not None)
-    inputs, spellings, merges = _spelt(inputs, roles, vectors.get("weight"))
-    for source in (labels, *(roles.sources[role] for role in ("weight", "offset") if role in roles.sources)):
-        if source.is_column and (spelling := _spelling(source)) != PLAIN:
-            spellings.setdefault(source.name, spelling)
+    others = [labels, *(roles.sources[role] for role in ("weight", "offset") if role in roles.sources)]
+    inputs, spellings, merges = with_spellings(inputs, roles, others, vectors.get("weight"))
     training = TrainingSet(
         inputs=inputs,
         y=y,
@@ -119,7 +116,10 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         file=replace(roles.file, spellings=spellings),
         ignored=roles.ignored,
         dropped=selection.dropped,
-        warnings=notes + _ignored_notes(roles.ignored) + _gap_notes(selection.gap_words) + merges,
+        warnings=notes
+        + ignored_notes(roles.ignored)
+        + gap_notes(selection.gap_words, roles.file.missing_values)
+        + merges,
     )
     return with_weight_type(training, spec.weight_type)
 
@@ -220,58 +220,3 @@ def _used_levels(column: CategoryColumn) -> CategoryColumn:
     used[-1] = True
     levels = [level for level, keep in zip(column.levels, used, strict=False) if keep]
     return CategoryColumn(column.name, (np.cumsum(used, dtype=np.int32) - 1)[column.codes], levels)
-
-
-def _spelling(source: Source) -> Spelling:
-    own = source.facts.own_missing_values
-    return (
-        replace(source.facts.spelling, missing_values=tuple(map(value_text, own)))
-        if own
-        else source.facts.spelling
-    )
-
-
-def _spelt(
-    inputs: Inputs, roles: Roles, weight: Floats | None
-) -> tuple[Inputs, dict[str, Spelling], list[str]]:
-    """The inputs with one level for each word, the spellings that the model keeps, and any note on that."""
-    if isinstance(inputs, Matrix):
-        return inputs, {}, []
-    columns, spellings, merges = list[Column](), {}, []
-    for column in inputs:
-        spelling = _spelling(roles.features[column.name])
-        if isinstance(column, CategoryColumn):
-            any_case = column.name not in roles.named_categories
-            column, variants = merged(column, weight, any_case)
-            spelling = replace(
-                spelling, any_case=any_case, variants=tuple(variants), codes=are_codes(column.levels)
-            )
-            merges += [
-                f"{quoted(old)} as {quoted(new)} in {quoted(column.name)}" for old, new in variants.items()
-            ]
-        columns.append(column)
-        if spelling != PLAIN:
-            spellings[column.name] = spelling
-    note = f"Read {abridged(merges)}. To keep such spellings apart, name the column in categorical."
-    return columns, spellings, [note] if merges else []
-
-
-def _gap_notes(columns_by_word: dict[str, list[str]]) -> list[str]:
-    found = [f"{quoted(word)} in {listed(columns, 4)}" for word, columns in columns_by_word.items()]
-    keep = (
-        " If NA or the like is a true value, set default_missing=false."
-        if GAP_TEXTS & columns_by_word.keys()
-        else ""
-    )
-    return [f"Counted as gaps: {abridged(found, '; ')}.{keep}"] if found else []
-
-
-def _ignored_notes(ignored: dict[str, str]) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in ignored.items():
-        by_reason.setdefault(reason, []).append(name)
-    return [
-        f"Left out {listed(names)}{', each' if len(names) > 1 else ''} because {reason}."
-        + ("" if reason == "it has no values" else " To use a column anyway, name it in features.")
-        for reason, names in by_reason.items()
-    ]

@@ -1,20 +1,21 @@
 """Reads rows to score by a model's schema. Nothing is guessed from the rows themselves."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats, Matrix, Rows
 from logitfit.errors import InputError
-from logitfit.features.arrays import all_finite, is_time
+from logitfit.features.arrays import all_finite, is_text, is_time
 from logitfit.features.columns import CategoryColumn, Column, Inputs, NumberColumn
 from logitfit.features.conversion import require_text
 from logitfit.features.facts import Facts
-from logitfit.features.keys import check_keys
+from logitfit.features.keys import misspelt
 from logitfit.features.levels import loose_name
-from logitfit.features.matching import Matcher
+from logitfit.features.matching import EXCEL_DATE, Matcher
 from logitfit.features.roles import matrix_column, matrix_table
 from logitfit.features.schema import CategoryFeature, Feature, NumberFeature, Schema, widened
 from logitfit.features.source import Source
@@ -27,6 +28,7 @@ from logitfit.options import Unknown
 _WAY_OUT = 'correct it, or set unknown to "average" or "null".'
 _OUTCOME = {"average": "scored with the training average.", "null": "not scored."}
 _MOST_WARNINGS = 20
+_EXCEL_DAY = np.datetime64(EXCEL_DATE).astype(int)
 
 
 @dataclass
@@ -74,7 +76,16 @@ class Reader:
     def _known_keys(self) -> set[str]:
         schema = self._schema
         roles = filter(None, [schema.target, schema.weight, schema.offset])
-        return set(map(loose_name, [*self._names, *schema.other_columns, *roles]))
+        names = [*self._names, *schema.other_columns, *roles]
+        return {*names, *map(loose_name, names)}
+
+    def _check_keys(self, source: Source) -> None:
+        for key, row in source.facts.slips:
+            # Another spelling of the feature's own name is left over only where some row has both.
+            if (
+                key if loose_name(key) == loose_name(source.name) else loose_name(key)
+            ) not in self._known_keys:
+                raise misspelt(source.name, key, row)
 
     def read(self, rows: Rows, unknown: Unknown = "error", first_row: int = 0) -> Reading:
         if isinstance(rows, Matrix):
@@ -84,9 +95,6 @@ class Reader:
             rows = pa.table(names)
         sources, columns = Sources(rows, first_row, self._schema), list[Column]()
         reading = Reading(columns, rows.num_rows)
-        lacking = (sources.find(name) for name in self._names) if sources.lack_keys else ()
-        unknown_keys = (name for name in sources.names if loose_name(name) not in self._known_keys)
-        check_keys(sources, filter(None, lacking), unknown_keys)
         for feature, (low, high) in zip(
             self._schema.features, self._schema.usual_values.T.tolist(), strict=True
         ):
@@ -95,14 +103,13 @@ class Reader:
                 columns.append(NumberColumn(feature.name, values))
                 continue
             source = sources.get(feature.name, "a feature of the model")
+            self._check_keys(source)
             if isinstance(feature, CategoryFeature):
                 columns.append(self._category(feature, source, unknown, reading))
             else:
                 columns.append(self._number(feature, source, unknown, reading))
         if self._schema.offset is not None:
-            reading.offset = read_complete(
-                sources.get(self._schema.offset, "the model's offset"), "its offset"
-            )
+            reading.offset = self._offset(sources.get(self._schema.offset, "the model's offset"))
         return reading
 
     def _read_matrix(self, matrix: Matrix, unknown: Unknown, first_row: int) -> Reading:
@@ -135,10 +142,19 @@ class Reader:
                 Matrix(matrix.values[:, [places[name] for name in self._names]], self._names), rows
             )
             if offset is not None:
-                reading.offset = read_complete(matrix_column(matrix, places[offset], offset), "its offset")
+                reading.offset = self._offset(self._matrix_column(matrix, places[offset], offset, first_row))
         if self._schema.ranges and rows and isinstance(reading.inputs, Matrix):
             self._check_matrix_ranges(reading.inputs, first_row, reading)
         return reading
+
+    def _offset(self, source: Source) -> Floats:
+        values = read_complete(source, "its offset")
+        check_units(source, values, self._schema.ranges.get(self._schema.offset or ""))
+        return values
+
+    def _matrix_column(self, matrix: Matrix, index: int, name: str, first_row: int) -> Source:
+        facts = Facts(spelling=self._schema.spelling(name))
+        return Source(name, matrix_column(matrix, index, name).values, facts, first_row)
 
     def _check_matrix_ranges(self, matrix: Matrix, first_row: int, reading: Reading) -> None:
         values, (low, high) = matrix.values, self._schema.usual_values
@@ -150,11 +166,8 @@ class Reader:
             )
         for index in np.flatnonzero(unusual).tolist():
             name = self._names[index]
-            spelling = self._schema.spelling(name)
-            if spelling.unit == "percent" or len(reading.warnings) < _MOST_WARNINGS:
-                source = Source(
-                    name, matrix_column(matrix, index, name).values, Facts(spelling=spelling), first_row
-                )
+            if self._schema.spelling(name).unit == "percent" or len(reading.warnings) < _MOST_WARNINGS:
+                source = self._matrix_column(matrix, index, name, first_row)
                 self._number(NumberFeature(name=name, mean=0), source, "error", reading)
 
     def _category(
@@ -198,6 +211,10 @@ class Reader:
 
 def _days(feature: NumberFeature, source: Source, reading: Reading) -> Floats:
     date_format = source.facts.date_format or feature.date_format
+    if int(feature.mean // 1) == _EXCEL_DAY and is_text(source.values.type):
+        source = replace(
+            source, values=pc.replace_substring_regex(source.values, r"^\d\d:", rf"{EXCEL_DATE} \0")
+        )
     if date_format is None or is_time(source.values.type):
         return source.dates(date_format).values
     dates = source.parsed_dates(date_format)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
@@ -13,7 +12,7 @@ from logitfit.features.columns import CategoryColumn, Column, FileHabits, Inputs
 from logitfit.features.conversion import require_text
 from logitfit.features.facts import NO_FACTS
 from logitfit.features.guess import COUNTER, typed
-from logitfit.features.keys import are_null, check_keys
+from logitfit.features.keys import misspelt
 from logitfit.features.levels import value_text
 from logitfit.features.numbers import matches
 from logitfit.features.source import Source
@@ -105,7 +104,7 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
         )
     roles.inputs = features
     others = [name for index, name in enumerate(columns.names) if index not in sources]
-    _check_keys(columns, roles, spec, others)
+    _check_keys(columns, roles, spec)
     facts = next(iter([*sources.values(), *roles.sources.values()])).facts if sources or places else NO_FACTS
     roles.file = FileHabits(
         missing_values=sorted(set(map(value_text, facts.missing_values))),
@@ -117,17 +116,18 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     return roles
 
 
-def _check_keys(columns: Sources, roles: Roles, spec: Spec, others: list[str]) -> None:
-    """In training any key could be a column, so only a rare one beside a common one is taken for a slip."""
-    lacking = [source for source in roles.features.values() if source.facts.lacks_key]
-    if not lacking:
-        return
-    rows = len(lacking[0].values)
-    given = {source.name: np.count_nonzero(~are_null(source)) for source in lacking}
-    given |= {name: np.count_nonzero(~are_null(columns.get(name, "a key"))) for name in others}
+def _check_keys(columns: Sources, roles: Roles, spec: Spec) -> None:
+    """In training any key could be a column, so only a rare one that stands in for a common one is a slip."""
     named = {*spec.exclude, *(spec.features or ()), *(source.name for source in roles.sources.values())}
-    rare = [name for name, count in given.items() if 10 * count <= rows and name not in named]
-    check_keys(columns, [source for source in lacking if 2 * given[source.name] > rows], rare)
+    for source in roles.features.values():
+        for key, row in source.facts.slips:
+            has_name, has_key = (
+                ~each.values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+                for each in (source, columns.get(key, "a key"))
+            )
+            is_rare = has_key.mean() <= 0.1 and has_name.mean() > 0.5
+            if key not in named and is_rare and not (has_name & has_key).any():
+                raise misspelt(source.name, key, row, " If both are columns, name them in features.")
 
 
 def _as_levels(source: Source) -> Source:

@@ -67,7 +67,10 @@ class Source:
     @cached_property
     def distinct(self) -> tuple[pa.Array, Ints]:
         """The distinct values as text, and each row's index into them."""
-        values, kind = self.values, value_type(self.values.type)
+        values = self.values
+        if pa.types.is_duration(values.type):
+            values = pa.array(seconds_of(values))
+        kind = value_type(values.type)
         if not (is_text(kind) or is_numeric(kind) or is_time(kind) or pa.types.is_boolean(kind)):
             raise InputError(
                 f"{self.title} holds neither numbers, dates nor text: convert it, or leave it out."

@@ -39,11 +39,6 @@ class Sources:
                 found[loose] = None if loose in found else index
         return found
 
-    @property
-    def lack_keys(self) -> bool:
-        """Whether it is JSON whose rows leave keys out."""
-        return any(facts_of(field).lacks_key for field in self._schema)
-
     def at(self, index: int) -> Source:
         values, facts, written = (
             array_of(self._table.column(index)),
@@ -73,7 +68,8 @@ class Sources:
         index = self._exact.get(name)
         if index is None or (column := self._table.column(index)).type not in _FLOATS:
             return None
-        if facts_of(self._schema.field(index)).marks or (self._model and self._model.gap_numbers(name)):
+        facts = facts_of(self._schema.field(index))
+        if facts.marks or facts.text_lost or (self._model and self._model.gap_numbers(name)):
             return None
         values: Floats = column.to_numpy()
         return values
@@ -126,6 +122,14 @@ def check_unique(names: Sequence[str]) -> None:
             )
 
 
+def _is_more_than_a_number(source: Source) -> bool:
+    """Whether an upload made a number of a padded code, a duration or an integer too long for any type."""
+    if source.written is None:
+        return False
+    is_rounded = pa.types.is_floating(source.values.type) and (np.abs(source.numbers()) >= 2**53).any()
+    return bool(is_rounded or source.facts.spelling.unit == "duration" or len(source.as_written().code_like))
+
+
 def kept_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
     """These columns as the caller sent them, to be echoed."""
     sources, kept = Sources(table), {}
@@ -134,8 +138,8 @@ def kept_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
         values = source.values
         if pa.types.is_nested(values.type):
             raise InputError(f"{source.title} holds lists or objects, which keep cannot echo.")
-        if source.written is not None and (np.abs(source.numbers()) >= 2**53).any():
-            values = values if pa.types.is_integer(values.type) else source.written
+        if _is_more_than_a_number(source):
+            values = source.written
         elif source.facts.type == "number" and pa.types.is_floating(values.type):
             values = pa.array(values.to_numpy(), from_pandas=True)
             values = values.cast(pa.int64()) if source.facts.integer else values

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from logitfit.data import Floats
-from logitfit.features.conversion import other_currency
+from logitfit.features.conversion import file_marks, other_currency
 from logitfit.features.source import Source
 from logitfit.features.spelling import Range
 
@@ -14,6 +14,17 @@ _NO_DURATIONS = "but training had plain numbers, and a duration would count as i
 def check_units(source: Source, values: Floats, training: Range | None) -> None:
     """With no `training` range, as in a model of format 1, nothing says what its unit was."""
     spelling, percent = source.facts.spelling, None
+    if source.facts.text_lost and source.marks.decimal != file_marks(source.facts).decimal:
+        thousandths = np.abs(values) * 1000
+        ambiguous = (
+            (thousandths >= 1000)
+            & (thousandths < 10**6)
+            & (np.abs(thousandths - np.rint(thousandths)) < 1e-6)
+        )
+        if ambiguous.any():
+            raise source.error(
+                ambiguous, "which training's decimal mark may make thousands: upload it with decimal."
+            )
     if training is None:
         return
     if (

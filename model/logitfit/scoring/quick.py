@@ -28,6 +28,7 @@ class QuickScorer:
         self._takes_names = not schema.has_gap_numbers and all(
             feature.type != "date" for feature in schema.features
         )
+        self._takes_names &= schema.spelling(schema.offset or "").unit != "percent"
         self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
         self._low, self._high = schema.usual_values
         # A feature's name, its slope or the effects of its levels, the effect of a gap, and its usual values.

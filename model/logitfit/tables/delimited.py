@@ -17,7 +17,7 @@ from logitfit.features.facts import NO_FACTS, Facts
 from logitfit.features.numbers import holds
 from logitfit.features.wording import counted
 from logitfit.tables.header import Sample, check_header, shown_marks
-from logitfit.tables.layout import BLOCK_BYTES, find_layout, is_filler
+from logitfit.tables.layout import BLOCK_BYTES, find_layout, is_filler, without_filler_at_end
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
 from logitfit.tables.quoting import (
@@ -42,7 +42,11 @@ class DelimitedReader(TableReader):
         self._names = column_names(layout.header)
         self._facts = Facts(delimiter=layout.delimiter)
         self._has_quotes = holds(content[layout.start :], b'"')
-        self._body = without_padding(content[layout.start :], layout.delimiter, self._has_quotes)
+        self._body = without_padding(
+            without_filler_at_end(content[layout.start :], layout.delimiter),
+            layout.delimiter,
+            self._has_quotes,
+        )
         self._text_types = dict.fromkeys(self._names, pa.string())
         self._ragged: Any = None
 
@@ -114,7 +118,7 @@ class DelimitedReader(TableReader):
         delimiter = self._layout.delimiter
 
         def on_ragged(row: Any) -> str:
-            if is_filler(row.text, delimiter):
+            if is_filler(row.text, ""):
                 return "skip"
             self._ragged = row
             return "error"
@@ -181,7 +185,8 @@ class DelimitedReader(TableReader):
             if last:
                 check_closed(table, self._body)
             check_no_rows_swallowed(table, self._layout.delimiter, self._sample, first_row)
-        check_no_header(table, self._layout.header, first_row)
+        if self.options.header != 1:
+            check_no_header(table, self._layout.header, first_row)
         # In a file of one column, "" is how a program writes a gap, and spaces are a blank line.
         return table if table.num_columns > 1 else table.filter(pc.invert(pc.utf8_is_space(table.column(0))))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from statistics import median_high
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|\d{4}-\d\d-\d\d.*", re.I)
 # A number, date or time, however it is punctuated.
 _FIGURE = re.compile(r"\W*\d[\W\d]*(?:(?:e[+-]?|T)\d[\W\d]*Z?)?", re.I)
 _DECIMAL_CELLS = 5000
+# How much a cell that matches its column says. A letter says least, since y is both a name and an answer.
+_LETTER, _WORD, _FIGURES = 1, 2, 4
 _YEARS = range(1800, 2200)
 
 
@@ -61,37 +63,32 @@ class Sample:
         self._columns = list(zip_longest(*rows, fillvalue=""))
 
     def reads_as_data(self, row: Sequence[str]) -> bool:
-        votes = self._votes(row)
-        return votes is not None and sum(votes) > 0
+        votes = list(map(self._vote, row, self._columns))
+        return None not in votes and sum(filter(None, votes)) > _LETTER
 
     def reads_as_names(self, row: Sequence[str]) -> bool:
         """A word in a column of numbers may be a stray, but not in two, with no value beside them."""
-        votes = [self._vote(cell, column) for cell, column in zip(row, self._columns, strict=False)]
+        votes = list(map(self._vote, row, self._columns))
         return (
             None in votes and all(not vote or vote < 0 for vote in votes) and len(votes) - votes.count(0) > 1
         )
 
-    def _votes(self, row: Sequence[str]) -> list[int] | None:
-        votes = []
-        for cell, column in zip(row, self._columns, strict=False):
-            if (vote := self._vote(cell, column)) is None:
-                return None
-            votes.append(vote)
-        return votes
-
     def _vote(self, cell: str, column: Sequence[str]) -> int | None:
-        """Above 0 for a cell like its column's, below 0 for one unlike, and None for a word over numbers."""
+        """Above 0 for a cell like its column's, below 0 for one unlike, and None for a sure name."""
         cell, values = cell.strip(), [text for each in column if (text := each.strip()) not in self._gaps]
         if cell in self._gaps or not values:
             return 0
         distinct = set(values)
+        is_flag = len(distinct) <= 2 and len(values) >= 20
         words = {text for text in distinct if len(text) > 64 or not _FIGURE.fullmatch(text)}
         if 20 * sum(map(words.__contains__, values)) > len(values):
-            return 1 if cell in distinct else -1 if 2 * len(distinct) <= len(values) else 0
+            if cell in distinct:
+                return _WORD if len(cell) > 1 else _LETTER
+            return None if is_flag and len(distinct) == 2 else -_WORD * (2 * len(distinct) <= len(values))
         if cell in distinct:
-            return 2
+            return _FIGURES
         if len(cell) <= 64 and _FIGURE.fullmatch(cell):
-            return -1 if 10 * len(distinct) <= len(values) and len(distinct) <= 2 else 2
+            return -_WORD if is_flag else _FIGURES
         return None if any(map(str.isalpha, cell)) else 0
 
 
@@ -102,7 +99,7 @@ def check_header(
     if options.header is not None:
         return
     rows = [row for row in rows if row != header]
-    if Sample(rows, options).reads_as_data(header) and not _are_counted(header):
+    if Sample(rows, options).reads_as_data(_without_counted(header)):
         raise InputError(
             f"Line {line:,} ({listed(header, 4)}) reads like a row of data, not like names: add header=none "
             f"to the query if the file has no header, or header={line} if those are its names."
@@ -114,13 +111,12 @@ def check_header(
         )
 
 
-def _are_counted(header: Sequence[str]) -> bool:
-    """Whether the names that are numbers count from 0, as pandas' own do, or are years in turn."""
-    names = [name for cell in header if (name := cell.strip())]
-    numbers = [name for name in names if _FIGURE.fullmatch(name[:64])]
-    if not numbers or not all(name.isdecimal() and len(name) < 10 for name in numbers):
-        return False
-    counts = list(map(int, numbers))
-    if counts == list(range(len(counts))) and numbers == names[: len(numbers)]:
-        return len(counts) > 1 or len(names) == 1
-    return len(counts) > 1 and counts[0] in _YEARS and all(b == a + 1 for a, b in pairwise(counts))
+def _without_counted(header: Sequence[str]) -> Sequence[str]:
+    """Blanks the names that are numbers, if they count from 0 as pandas' own do, or are years in turn."""
+    figures = [name for cell in header if _FIGURE.fullmatch((name := cell.strip())[:64])]
+    first = int(figures[0]) if figures and figures[0].isdecimal() and len(figures[0]) <= 4 else -1
+    is_count = first == 0 or (first in _YEARS and len(figures) > 1)
+    if not is_count or figures != [str(first + step) for step in range(len(figures))]:
+        return header
+    counted = set(figures)
+    return ["" if cell.strip() in counted else cell for cell in header]

@@ -34,16 +34,12 @@ class JsonReader(TableReader):
     def whole(self) -> pa.Table:
         tables = list(self.batches())
         columns, known = {}, []
-        for name in tables[-1].column_names:
-            parts = [
-                table[name].chunk(0) if name in table.column_names else pa.nulls(len(table))
-                for table in tables
-            ]
-            columns[name] = _joined(parts)
-            lacks_key = any(
-                name not in table.column_names or facts_of(table.field(name)).lacks_key for table in tables
-            )
-            known.append(Facts(lacks_key=lacks_key))
+        # A batch has the columns of those before it first, and in their order.
+        for place, name in enumerate(tables[-1].column_names):
+            having = [table for table in tables if place < table.num_columns]
+            lacking = [pa.nulls(len(table)) for table in tables[: len(tables) - len(having)]]
+            columns[name] = _joined(lacking + [table.column(place).chunk(0) for table in having])
+            known.append(Facts(slips=sum((facts_of(table.field(place)).slips for table in having), ())))
         return labelled(pa.table(columns), self.options, known)
 
     def _labelled(self, table: pa.Table) -> pa.Table:

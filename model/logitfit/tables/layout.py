@@ -5,17 +5,22 @@ import io
 import re
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median_high
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from logitfit.errors import InputError
+from logitfit.features.dates import DAY_FIRST, parse_dates
+from logitfit.features.numbers import Numerals
 from logitfit.tables.header import SAMPLE_ROWS, header_row, numbered_names
 
 BLOCK_BYTES = 2**22
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_BYTES = 2**17
+_LINE_END = re.compile(rb"\r\n?|\n")
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]++([eE][+-]?\d+)?|NA|NaN|nan|\?")
 csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
 
@@ -42,11 +47,12 @@ def find_layout(content: pa.Buffer, header: int | Literal["none"] | None = None)
     lines = _first_lines(content, header if isinstance(header, int) else 0)
     first = lines[header - 1 if isinstance(header, int) else 0 :][:50]
     layouts = [_layout(lines, mark, header) for mark in _DELIMITERS if any(mark in line for line in first)]
-    if all(layout.fit < 1 or layout.lines_above > 1 for layout in layouts) and any(
-        " " in line for line in first
-    ):
-        layouts += filter(_is_spaced_table, [_layout(lines, " ", header)])
     best = max(layouts, key=lambda layout: (layout.fit, -layout.start), default=None)
+    if any(" " in line for line in first) and (not best or not best.fit or best.lines_above > 1):
+        spaced = _layout(lines, " ", header)
+        # Any other delimiter wins, unless it finds no header until further down.
+        if _is_spaced_table(spaced) and not (best and best.fit and best.start <= spaced.start):
+            return spaced
     # A file of one column is read with a delimiter that no text holds.
     return best if best and best.fit else _layout(lines, "\x1f", header)
 
@@ -60,7 +66,15 @@ def _is_spaced_table(layout: Layout) -> bool:
         and (layout.lines_above <= 1 or not _PLAIN_NUMBER.fullmatch(name))
         for name, column in zip(layout.header, zip(*rows, strict=True), strict=False)
     )
-    return layout.fit > 0.5 and has_numbers and sum(map(bool, layout.header)) > 1
+    if layout.fit <= 0.5 or not has_numbers or sum(map(bool, layout.header)) < 2:
+        return False
+    # Nor do they where each line is one value, as are `1 200`, `1 Jan 2024` and `36 months`.
+    lines = pa.array(map(" ".join, rows), pa.string())
+    units = {row[1] for row in rows} if len(layout.header) == 2 else set()
+    has_unit = len(units) == 1 < len(rows) and not _PLAIN_NUMBER.fullmatch(units.pop())
+    return (
+        not has_unit and not (Numerals(lines).readable | ~np.isnan(parse_dates(lines, DAY_FIRST).days)).all()
+    )
 
 
 def _first_lines(content: pa.Buffer, skipped: int) -> list[str]:
@@ -88,19 +102,24 @@ def _layout(lines: list[str], delimiter: str, header: int | Literal["none"] | No
     if not any(rows):
         raise InputError("The file is empty: it needs a header and rows.")
     if header == "none":
-        body = list(filter(None, rows))
-        return Layout(delimiter, numbered_names(len(body[0])), body, 0, 0)
-    if header is not None and not rows[0]:
-        raise InputError(f"header is {header}, but that line is empty.")
-    index = header_row(rows) if header is None else 0
-    body = [row for row in rows[index + 1 :] if row]
-    start = sum(len(line.encode()) for line in lines[: ends[index]])
-    is_quoted = all(line.startswith('"') for line in lines[ends[index] :][:2])
-    # Without quotes, a field too many may come of a comma in a name, or be a last column with no heading.
-    may_be_named = is_quoted or (
-        delimiter != "," and not any(_PLAIN_NUMBER.fullmatch(row[0]) for row in body)
-    )
-    return Layout(delimiter, _completed(rows[index], body, may_be_named), body, start, ends[index])
+        # Comments and titles are the only lines that cannot be a row.
+        is_wide = median_high(len(row) for row in rows if row) > 1
+        data = [
+            place
+            for place, row in enumerate(rows)
+            if row and row[0][:2] not in ("#", "# ") and len(row) > is_wide
+        ]
+        top = data[0] if data else next(place for place, row in enumerate(rows) if row)
+        above, body = ends[top - 1] if top else 0, list(filter(None, rows[top:]))
+        names = numbered_names(len(body[0]))
+    else:
+        if header is not None and not rows[0]:
+            raise InputError(f"header is {header}, but that line is empty.")
+        index = header_row(rows) if header is None else 0
+        above, body = ends[index], list(filter(None, rows[index + 1 :]))
+        is_quoted = all(line.startswith('"') for line in lines[above:][:2])
+        names = _completed(rows[index], body, is_quoted)
+    return Layout(delimiter, names, body, sum(len(line.encode()) for line in lines[:above]), above)
 
 
 def is_filler(line: str, delimiter: str) -> bool:
@@ -108,19 +127,29 @@ def is_filler(line: str, delimiter: str) -> bool:
     return re.fullmatch(rf"[\s{delimiter}\x1a]*|```\w*", line) is not None
 
 
-def _completed(header: list[str], body: list[list[str]], may_be_named: bool) -> list[str]:
+def without_filler_at_end(body: pa.Buffer, delimiter: str) -> pa.Buffer:
+    """There a line of delimiters may have any width. Further up it holds a row's place, and must fit."""
+    tail = body[max(0, body.size - _SAMPLE_BYTES) :].to_pybytes()
+    end = _LINE_END.search(tail, len(tail.rstrip(b" \t\r\n\x1a" + delimiter.encode())))
+    return body[: body.size - len(tail) + end.end()] if end else body
+
+
+def _completed(header: list[str], body: list[list[str]], is_quoted: bool) -> list[str]:
     """Fits the header to rows that all differ from it in the same harmless way."""
     widths = set(map(len, body))
     if len(widths) != 1:
         return header
     width = widths.pop()
+    # NumPy writes its header as a comment.
+    if header[0] == "#" and width == len(header) - 1:
+        return header[1:]
     if width > len(header):
         if not any(cell.strip() for row in body for cell in row[len(header) :]):
             return header + [""] * (width - len(header))
         # R's write.table gives its row names no heading. By default it quotes them.
         firsts = [row[0] for row in body]
-        counts = firsts == [str(number + 1) for number in range(len(body))]
-        are_names = may_be_named and len(set(firsts)) == len(body) > 1
+        counts = len(header) > 1 and firsts == [str(number + 1) for number in range(len(body))]
+        are_names = is_quoted and len(set(firsts)) == len(body)
         if width == len(header) + 1 and (counts or are_names):
             return ["", *header]
     return header if any(header[width:]) else header[:width]

@@ -57,17 +57,22 @@ def check_no_rows_swallowed(table: pa.Table, delimiter: str, sample: Sample, fir
         marks = pc.count_substring(column, delimiter).to_numpy()
         lines = pc.count_substring_regex(column, r"[\r\n]+").to_numpy()
         for row in np.flatnonzero((lines > 0) & (marks == lines * (width - 1)))[:_MOST_SUSPECTS].tolist():
-            cells = ["" if (cell := each[row].as_py()) is None else str(cell) for each in table.columns]
-            first, *middle, last = (line.split(delimiter) for line in re.split(r"[\r\n]+", cells[place]))
-            rows = [cells[:place] + first, *middle, last + cells[place + 1 :]]
-            # A line of notes may look like anything, so only the other columns have a say.
-            others = ([*row[:place], "", *row[place + 1 :]] for row in rows[1:])
-            if {width} == set(map(len, rows)) and (
-                len(rows) * (width - 1) > 8 or any(map(sample.reads_as_data, others))
+            value = column[row].as_py()
+            first, *middle, last = (line.split(delimiter) for line in re.split(r"[\r\n]+", value))
+            # Only the cells from inside the value have a say, and a note may look like anything.
+            swallowed = [
+                [""] * (place + 1) + first[1:],
+                *([*row[:place], "", *row[place + 1 :]] for row in middle),
+                last[:-1],
+            ]
+            is_aligned = len(first) == width - place and all(len(row) == width for row in middle)
+            is_prose = f"{delimiter} " in value
+            if is_aligned and (
+                len(middle) * (width - 2) > 8 or (not is_prose and any(map(sample.reads_as_data, swallowed)))
             ):
                 raise InputError(
                     f"Row {first_row + row + 1:,} opens a quote in column {quoted(name)} that "
-                    f"swallows the next {counted(len(rows) - 1, 'row')}: remove that quote, or close it."
+                    f"swallows the next {counted(len(middle) + 1, 'row')}: remove that quote, or close it."
                 )
 
 

@@ -94,9 +94,10 @@ def xls_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
 def _xls_value(cell: Any, book: Any) -> Any:
     if cell.ctype == xlrd.XL_CELL_DATE:
         style = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
-        if cell.value < 1 or re.search(r"\[[hms]+\]", style, re.I):
+        if re.search(r"\[[hms]+\]", style, re.I):
             return datetime.timedelta(seconds=round(cell.value * 86_400, 3))
-        return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
+        return moment.time() if cell.value < 1 else moment
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
         return bool(cell.value)
     return "" if cell.ctype == xlrd.XL_CELL_ERROR else cell.value

@@ -1,5 +1,6 @@
 """The table in a workbook."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -63,7 +64,9 @@ class WorkbookReader(TableReader):
             start = top if stated == "none" else stated
         if start > len(cells):
             raise InputError(f"header is {stated}, but the sheet has only {len(cells):,} rows.")
-        _fill_merged(cells, [(rows, columns) for rows, columns in grid.merged if rows.start >= start])
+        _fill_merged(
+            cells, [block for block in grid.merged if block[0].start >= start and _is_in_a_row(cells, *block)]
+        )
         header = numbered_names(len(used)) if stated == "none" else _texts(cells[start - 1 : start], used)[0]
         sample = [row for row in cells[start : start + SAMPLE_ROWS] if _has_values(row)]
         check_header(header, _texts(sample, used), start, self.options)
@@ -89,6 +92,13 @@ def _used_columns(cells: list[list[Any]]) -> range:
     return range(0) if first is None else range(first, next(filter(is_used, reversed(places))) + 1)
 
 
+def _is_in_a_row(cells: list[list[Any]], rows: range, columns: range) -> bool:
+    """A block with no value beside it is a heading or a footnote."""
+    return any(
+        _has_values(row[: columns.start] + row[columns.stop :]) for row in cells[rows.start : rows.start + 1]
+    )
+
+
 def _fill_merged(cells: list[list[Any]], blocks: list[tuple[range, range]]) -> None:
     """A block holds its value in its first cell alone, though it stands for them all."""
     room = len(cells) * len(cells[0])
@@ -106,5 +116,10 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
+def _text(cell: Any) -> str:
+    """A date that heads a column names it with its time, as stored models have it."""
+    return f"{cell} 00:00:00" if type(cell) is datetime.date else "" if cell == "" else str(_value(cell))
+
+
 def _texts(rows: Sequence[list[Any]], used: range) -> list[list[str]]:
-    return [["" if (value := _value(row[place])) is None else str(value) for place in used] for row in rows]
+    return [[_text(row[place]) for place in used] for row in rows]
