@@ -3,11 +3,12 @@
 import numpy as np
 
 from logitfit.data import Bools, Floats
+from logitfit.features.identifiers import identifiers
 from logitfit.features.schema import CategoryFeature
 from logitfit.features.wording import listed
 from logitfit.fitting import Fit
 from logitfit.inference.covariance import kind_of
-from logitfit.leaks import identifiers, near_perfect_predictors
+from logitfit.leaks import near_perfect_predictors
 from logitfit.model import Diagnostics
 
 

@@ -23,11 +23,15 @@ def test_a_column_that_is_nearly_always_right_is_named(rate):
         "flag": said * 1,
         "amount": np.where(said, -random.lognormal(size=ROWS), 0),
         "closed": np.where(said, random.normal(size=ROWS), np.nan),
+        "middle": np.where(said, 2, random.choice([1, 3], ROWS)),
+        "most": y * (np.arange(ROWS) % 200 > (1 if rate > 0.1 else 30)) * 1,
         "status": np.where(said, random.choice(["late", "lost"], ROWS), random.choice(["paid", "new"], ROWS)),
     }
     honest = {"score": random.normal(size=ROWS) + 2 * y, "pair": (np.arange(ROWS) // 2).astype(str)}
     model = fit_table({**leaks, **honest, "y": y}, categorical=["pair"], penalty=0.1)
-    assert "by 'flag', 'amount', 'closed', 'status' alone" in warning_about(model, "predicted")
+    assert "by 'flag', 'amount', 'closed', 'middle', 'most', 'status' alone" in warning_about(
+        model, "predicted"
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -54,9 +58,20 @@ def test_identifiers_and_timestamps_are_named_whatever_they_are_called():
         "ref": random.choice(10**7, ROWS, replace=False),
         "time": 1_700_000_000 + random.integers(5000, size=ROWS),
         "seen": 1_700_000_000_000 + random.integers(10**10, size=ROWS),
+        "order_time": 20240131000000 + random.choice(235_959, ROWS, replace=False) ** 2 // 1000,
+        "case": np.append(
+            random.choice(9000, ROWS - 1, replace=False) + 10**6 * random.integers(2, size=ROWS - 1), 5
+        ),
         "income": random.normal(50_000, 9000, ROWS).round(),
         "day": random.permutation(ROWS),
     }
     model = fit_table({**data, "y": labels(0.5)})
-    assert "in 'ref', 'time', 'seen', as" in warning_about(model, "identifier")
+    assert "in 'ref', 'time', 'seen', 'order_time', 'case', as" in warning_about(model, "identifier")
     assert model.schema.terms == list(data)
+
+
+@pytest.mark.parametrize("rows", [100, 400])
+def test_salaries_that_happen_to_differ_are_no_identifier(rows):
+    salaries = np.unique(np.random.default_rng(0).lognormal(11, 0.5, rows).round())
+    data = {"salary": np.random.default_rng(1).permutation(salaries), "y": np.arange(len(salaries)) % 2}
+    assert not warning_about(fit_table(data), "identifier")

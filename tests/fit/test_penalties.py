@@ -208,3 +208,10 @@ def test_a_path_ends_with_a_warning_where_a_fold_does_not_converge(monkeypatch):
     model = fit_matrix(X, y, penalty="cv", validation=Validation(folds=3))
     assert min(model.path.penalties) > 0.9
     assert sum("did not converge" in warning for warning in model.warnings) == 2
+
+
+@pytest.mark.parametrize("penalty", [1e-2, 1e-4])
+def test_tol_holds_where_raw_columns_outnumber_the_rows(penalty):
+    X, y = matrix(100, 600, correlation=0.9)
+    X *= 1e4 ** np.random.default_rng(1).random(600)
+    assert distance_from_the_ridge(X, y, fit_matrix(X, y, penalty=penalty, standardize=False)) < 1e-6

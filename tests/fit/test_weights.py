@@ -28,6 +28,19 @@ def test_a_table_of_counts_validates_as_its_rows_do(features):
     assert counted.metrics.validation.rows == 24 and not mentions_weight_type(counted)
 
 
+def test_a_larger_table_of_counts_may_repeat_its_features_evenly():
+    counts = pd.concat([TITANIC[TITANIC.Age == "Adult"]] * 9)
+    model = fit_table(counts, weight="People", validation=FOLDS)
+    assert model.metrics.validation.auc > 0.74 and not mentions_weight_type(model)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_survey_is_no_table_of_counts(seed):
+    random = np.random.default_rng(seed)
+    X, y = random.integers(3, size=(90, 3)), random.integers(2, size=90)
+    assert mentions_weight_type(fit_matrix(X * 1.0, y, random.integers(200, 3000, 90)))
+
+
 @pytest.mark.parametrize("validation", [FOLDS, Validation(fraction=0.2), Validation(fraction=1e-12)])
 @pytest.mark.parametrize("scale", [1e5, 1e40])
 def test_counts_too_large_to_list_are_split_too(validation, scale):

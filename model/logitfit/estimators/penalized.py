@@ -107,14 +107,19 @@ def _minimize(minimizer: Minimizer, penalty: Penalty, theta: Floats, trace: Trac
 
     On raw columns of large values it is too faint for a solver to feel, so those shares are solved apart.
     """
+    if not penalty.is_smooth or len(theta) > MAX_HESSIAN_TERMS + 1:
+        return minimizer.minimize(penalty, theta, trace, warm)
     faint = penalty.free & (penalty.ridge < _FAINT_RIDGE)
-    if penalty.is_smooth and np.count_nonzero(penalty.ridge[faint]) and len(theta) <= MAX_HESSIAN_TERMS + 1:
+    while np.count_nonzero(penalty.ridge[faint]):
         repeats = find_basis(minimizer.objective, faint, minimizer.sample)
-        if repeats.null is not None:
-            root, penalty = (
-                np.sqrt(penalty.ridge),
-                penalty._replace(free=repeats.free | (penalty.free & ~faint)),
-            )
-            theta, warm = minimizer.minimize(penalty, theta, trace, warm).theta, True
-            theta = theta - repeats.null @ np.linalg.lstsq(repeats.null * root[:, None], root * theta)[0]
+        if repeats.null is None:
+            break
+        root, narrowed = np.sqrt(penalty.ridge), penalty._replace(free=repeats.free | (penalty.free & ~faint))
+        theta, warm = minimizer.minimize(narrowed, theta, trace, warm).theta, True
+        theta = theta - repeats.null @ np.linalg.lstsq(repeats.null * root[:, None], root * theta)[0]
+        # Rows that are fitted almost exactly curve the loss so little that the same ridge is felt after all.
+        still_faint = faint & (penalty.ridge < 4 * _FAINT_RIDGE * minimizer.objective.diagonal(theta))
+        if np.array_equal(still_faint, faint):
+            return minimizer.minimize(narrowed, theta, trace, warm)
+        faint = still_faint
     return minimizer.minimize(penalty, theta, trace, warm)

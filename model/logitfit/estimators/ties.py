@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import linprog
+from scipy.sparse import csr_array
 
 from logitfit.data import Floats
 from logitfit.estimators.setup import Setup
@@ -11,13 +13,14 @@ from logitfit.features.schema import CategoryFeature
 from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
-from logitfit.solvers.quadratic import flat_directions
 
 # A term at 0 can take over an effect only if the loss pulls on it as hard as the penalty holds it.
 _NEARLY_TIED = 0.99
 # The objective outweighs the order of preference by this much, so that only ties are broken.
 _OBJECTIVE_WEIGHT = 1e8
 _ROUNDING = 1e-9
+# A term with less of its curvature than this to itself repeats the others.
+_FLAT = 1e-11
 
 
 def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, theta: Floats) -> Floats:
@@ -29,11 +32,10 @@ def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, theta: Floa
         return theta
     part = penalty.take(terms)
     # A rough Hessian is enough to show that there is no tie, which is the usual case.
-    if not len(flat_directions(minimizer.rough_hessian(theta, terms), part)[0]):
+    if (rough := minimizer.last_hessian(terms)) is not None and not _flat_directions(rough, part).size:
         return theta
     _, gradient, hessian = minimizer.objective.derivatives(theta, terms)
-    repeats, flat = flat_directions(hessian, part)
-    if not len(repeats):
+    if not (flat := _flat_directions(hessian, part)).size:
         return theta
     here, gradient = theta[terms], gradient[terms]
     pull = part.lasso * np.sign(np.where(here == 0, -gradient, here))
@@ -41,9 +43,10 @@ def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, theta: Floa
     lower, upper = part.face(here, gradient)
     room = np.concatenate([here - lower, upper - here])
     limited = np.isfinite(room)
+    constraints: Any = csr_array(np.vstack([-flat, flat])[limited])
     result: Any = linprog(
         cost / max(np.abs(part.lasso @ np.abs(flat)).min(), 1e-300),
-        np.vstack([-flat, flat])[limited],
+        constraints,
         room[limited],
         bounds=(None, None),
         options={"primal_feasibility_tolerance": 1e-10},
@@ -53,6 +56,21 @@ def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, theta: Floa
     moved, theta = here + flat @ result.x, theta.copy()
     theta[terms] = np.select([moved < lower + _ROUNDING, moved > upper - _ROUNDING], [lower, upper], moved)
     return theta
+
+
+def _flat_directions(hessian: Floats, penalty: Penalty) -> Floats:
+    """A column for each free term that repeats others: 1 for it, and what makes up for that in the rest."""
+    system = hessian + np.diag(penalty.ridge)
+    free = np.flatnonzero(penalty.free)
+    scale = np.sqrt(system.diagonal()[free].clip(min=1e-300))
+    factor, order, rank, _ = lapack.dpstrf(system[np.ix_(free, free)] / np.outer(scale, scale), tol=_FLAT)
+    kept, repeats = order[:rank] - 1, order[rank:] - 1
+    shares = solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
+    flat = np.zeros((len(system), len(repeats)))
+    flat[free[kept]] = -shares * scale[repeats] / scale[kept, None]
+    flat[free[repeats], np.arange(len(repeats))] = 1
+    flat[np.abs(flat) < _FLAT] = 0
+    return flat
 
 
 def _ranks(setup: Setup) -> Floats:

@@ -8,7 +8,7 @@ from logitfit.data import Floats, Matrix
 from logitfit.features.columns import CategoryColumn, TrainingSet
 from logitfit.options import WeightType
 
-_FEWEST_RESPONDENTS = 100
+_FEWEST_RESPONDENTS = 50
 _FRACTIONAL = (
     "The weights are not whole numbers, so they were taken for sampling weights, with robust standard "
     'errors. If they count rows, set weight_type to "frequency".'
@@ -36,15 +36,20 @@ def with_weight_type(training: TrainingSet, stated: WeightType | None) -> Traini
 
 
 def _is_table_of_counts(training: TrainingSet) -> bool:
-    """Whether its features recur under both labels.
+    """Whether its features recur under both labels, and more evenly than chance would have them.
 
-    So do those of a survey that asks a few questions of many people, but they recur under one label too.
+    Those of a survey that asks a few questions recur too, but each as often as respondents happen to give it.
     """
-    patterns, y = _patterns(training), training.y
-    fewer, more = sorted([patterns[y], patterns[~y]], key=len)
-    if np.isin(fewer, more).mean() < 0.5:
+    distinct, pattern = np.unique(_patterns(training), return_inverse=True)
+    by_label = (
+        np.bincount(pattern[members], minlength=len(distinct)) for members in (training.y, ~training.y)
+    )
+    fewer, more = sorted(by_label, key=np.sum)
+    if 2 * fewer[more > 0].sum() < fewer.sum():
         return False
-    return len(y) < _FEWEST_RESPONDENTS or len(np.unique(fewer)) + len(np.unique(more)) >= 0.9 * len(y)
+    # By chance, the variance of a count of rows equals its mean.
+    dispersion = (fewer.var() + more.var()) / (fewer.mean() + more.mean())
+    return bool(len(training) < _FEWEST_RESPONDENTS or dispersion < 0.5)
 
 
 @np.errstate(over="ignore", invalid="ignore")

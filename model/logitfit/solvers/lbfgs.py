@@ -42,8 +42,11 @@ def lbfgs(design: Design, metric: Floats) -> Solver:
     size = design.layout.size
     pairs: Any = (*np.zeros((2, _PAIRS, size)), np.zeros((_PAIRS, _PAIRS)), np.zeros(size), np.int64(0))
     padded = np.pad(metric, (0, size - design.size))
-    work = design.gradient_work + padded.size + 8 * _PAIRS * size
-    return Solver(_step, padded, Search.start(size, _Pairs(*pairs)), work)
+    return Solver(_step, padded, Search.start(size, _Pairs(*pairs)), lbfgs_work(design) + padded.size)
+
+
+def lbfgs_work(design: Design) -> float:
+    return design.gradient_work + 8 * _PAIRS * design.layout.size
 
 
 def _step(problem: Problem, state: State) -> State:

@@ -12,14 +12,14 @@ from logitfit.engine.objective import Objective
 from logitfit.engine.sample import draw_sample
 from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.descent import step_size
-from logitfit.solvers.lbfgs import lbfgs
+from logitfit.solvers.lbfgs import lbfgs, lbfgs_work
 from logitfit.solvers.loop import run
 from logitfit.solvers.newton import newton
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.proximal import ProximalNewton
 from logitfit.solvers.quadratic import damped, minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
-from logitfit.solvers.wide import has_few_rows, minimize_wide
+from logitfit.solvers.wide import dense_rows, has_few_rows, minimize_wide, step_work
 
 _WORK_OF_A_CHEAP_HESSIAN = 1.5e6
 _TERMS_ALWAYS_WORTH_A_HESSIAN = 300
@@ -27,6 +27,7 @@ _SAMPLE_ROWS_PER_TERM_TO_FIT = 30
 _TERMS_ALWAYS_WORTH_FACTORING = 400
 _FLOPS_WORTH_A_CELL = 300
 _ITERATIONS_BEFORE_FACTORING = 200
+_NEWTON_STEPS = 3
 _ROUGH_TOL = 1e-3
 _WIDTH_WORTH_FLOAT32 = 64
 
@@ -84,10 +85,11 @@ class Minimizer:
         ending = self._proximal.ending
         return ending[1] if ending and ending[0] is theta else self.objective.evaluate(theta)[1]
 
-    def rough_hessian(self, theta: Floats, terms: Ints) -> Floats:
+    def last_hessian(self, terms: Ints) -> Floats | None:
+        """The rough one that proximal Newton ended with, if it covers these terms."""
         known, hessian = self._proximal.terms, self._proximal.hessian
         if known is None or hessian is None or not np.isin(terms, known).all():
-            return self._proximal.hessian_of(theta, terms, False)
+            return None
         places = np.searchsorted(known, terms)
         return hessian[np.ix_(places, places)]
 
@@ -117,14 +119,22 @@ class Minimizer:
 
     def _with_many_terms(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
         """L-BFGS, but where rows are few, only for about as long as Newton's method would take."""
-        design = self.objective.design
+        design, whole = self.objective.design, self.parent or self
         if not has_few_rows(design):
             return self._with_diagonal(penalty, theta, trace)
-        with trace.at_most(_ITERATIONS_BEFORE_FACTORING // 4 + design.rows // 5):
-            solution = self._with_diagonal(penalty, theta, trace)
-        return (
-            solution if solution.converged else minimize_wide(self.objective, penalty, solution.theta, trace)
-        )
+        # Along a path, what was slow under one penalty is slower under the next.
+        if "_rows" not in vars(whole):
+            patience = _NEWTON_STEPS * step_work(design) / lbfgs_work(design)
+            with trace.at_most(int(min(50 + patience, 0.9 * trace.remaining)) or 1):
+                solution = self._with_diagonal(penalty, theta, trace)
+            if solution.converged:
+                return solution
+            theta = solution.theta
+        return minimize_wide(self.objective, whole._rows, penalty, theta, trace)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return dense_rows(self.objective.design)
 
     def _fit_sample(self, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
         """A cheap start: the sample's own optimum."""

@@ -55,13 +55,15 @@ class Penalty(NamedTuple):
         return xp.where(self.free, up + down, 0)
 
     def farthest_optimum(self, slope: Vector, inverse_diagonal: Vector) -> Vector:
-        """How far each term with a ridge would have to go if nothing else curved the objective.
+        """How far each penalised term would have to go at the least curvature that its penalty allows.
 
-        With more terms than rows, or correlated ones, that is so in most directions. A ridge too faint for
-        floating point counts as the faintest that is not.
+        With more terms than rows, or correlated ones, only the ridge curves most directions. Where a lasso
+        balances the residuals of rows that are nearly fitted, those curve it by about the lasso's strength.
+        A penalty too faint for floating point counts as the faintest that is not.
         """
         xp = slope.__array_namespace__()
-        return xp.where(self.ridge > 0, slope / xp.maximum(self.ridge, 1e-9 / (inverse_diagonal + 1e-200)), 0)
+        least = xp.where(self.ridge > 0, self.ridge, self.lasso)
+        return xp.where(least > 0, slope / xp.maximum(least, 1e-9 / (inverse_diagonal + 1e-200)), 0)
 
     def interior(self, theta: Vector) -> Vector:
         """The terms at no kink and no bound."""

@@ -1,18 +1,15 @@
 """Minimises a quadratic model of the loss plus the penalty, exactly, by an active-set method."""
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
-from logitfit.data import Floats, Ints
+from logitfit.data import Floats
 from logitfit.solvers.penalty import Penalty
 
 _HALVINGS = 0.5 ** np.arange(12)
-# A term with less of its curvature than this to itself repeats the others.
-_FLAT = 1e-11
+# A term with less of its damped curvature than this to itself repeats the others.
 _NEARLY_FLAT = 1e-8
 _SLOPE_ROUNDING = 1e-14
-# No step this long comes from rounding.
-_BEYOND_ROUNDING = 0.1
 
 
 def damped(hessian: Floats, penalty: Penalty) -> Floats:
@@ -49,31 +46,16 @@ def _newton_direction(hessian: Floats, penalty: Penalty, slope: Floats) -> Float
     There the slope is only rounding, which divided by no curvature would look like a long way to go.
     """
     system = damped(hessian, penalty)
-    factor, solution, failed = lapack.dposv(system, slope)
-    is_curved = (factor.diagonal() ** 2 > _NEARLY_FLAT * system.diagonal()).all()
-    if not failed and (is_curved or np.abs(solution).max() > _BEYOND_ROUNDING):
-        return -np.asarray(solution)
-    kept = np.ones(len(slope), dtype=bool)
-    if penalty.lasso.any():
-        repeats, flat = flat_directions(hessian, penalty)
-        kept[repeats] = np.abs(slope @ flat) > (_SLOPE_ROUNDING + 1e-10 * penalty.lasso) @ np.abs(flat)
-    direction = np.zeros(len(slope))
-    direction[kept] = -solve_damped(system[np.ix_(kept, kept)], slope[kept])
-    return direction
-
-
-def flat_directions(hessian: Floats, penalty: Penalty) -> tuple[Ints, Floats]:
-    """The free terms that repeat others, and a column for each: 1 for it, and what makes up for that."""
-    system = hessian + np.diag(penalty.ridge)
-    free = np.flatnonzero(penalty.free)
-    scale = np.sqrt(system.diagonal()[free].clip(min=1e-300))
-    factor, order, rank, _ = lapack.dpstrf(system[np.ix_(free, free)] / np.outer(scale, scale), tol=_FLAT)
-    kept, repeats = order[:rank] - 1, order[rank:] - 1
-    shares = solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
-    flat = np.zeros((len(system), len(repeats)))
-    flat[free[kept]] = -shares * scale[repeats] / scale[kept, None]
-    flat[free[repeats], np.arange(len(repeats))] = 1
-    return free[repeats], flat
+    factor, step, failed = lapack.dposv(system, slope)
+    if failed:
+        return -solve_damped(system, slope)
+    if penalty.lasso.any() and (factor.diagonal() ** 2 < _NEARLY_FLAT * system.diagonal()).any():
+        # What the damping alone holds back lies along the flat directions.
+        damping = penalty.stiffness(hessian.diagonal()) - penalty.ridge
+        flat = lapack.dpotrs(factor, damping * step)[0]
+        if (np.abs(damping * flat) < _SLOPE_ROUNDING + 1e-9 * penalty.lasso).all():
+            step = step - flat
+    return -np.asarray(step)
 
 
 def solve_damped(system: Floats, vector: Floats) -> Floats:

@@ -90,10 +90,10 @@ class Trace:
         gap = f"it is about {solution.distance:.2g} from the optimum, and tol is {self.tol:g}"
         if solution.status == Status.STALLED:
             raise FitError(
-                f"The fit can make no more progress in floating point: {gap}. Raise tol, or add a penalty."
+                f"The fit can make no more progress in floating point: {gap}. Raise tol or the penalty."
             )
         if not solution.converged:
             raise FitError(
                 f"The fit did not converge within max_iter = {self.max_iter}: {gap}. "
-                'Raise max_iter, add a penalty, or use solver "auto".'
+                'Raise max_iter or the penalty, or use solver "auto".'
             )

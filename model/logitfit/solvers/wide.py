@@ -13,6 +13,8 @@ from logitfit.solvers.quadratic import solve_damped
 from logitfit.solvers.solution import Solution, Status, Trace
 
 _MOST_ROWS = 5000
+# Exact steps that have not arrived by now are lost in rounding.
+_MOST_STEPS = 100
 # The rows are copied out dense, which for sparse data may be far more than they take as they are.
 _MOST_CELLS = 1 << 25
 
@@ -22,12 +24,21 @@ def has_few_rows(design: Design) -> bool:
     return fits and design.rows <= _MOST_ROWS
 
 
-def minimize_wide(objective: Objective, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
-    design = objective.design
-    rows = np.vstack([*design.sums_by_group(np.ones(design.rows), np.arange(design.rows))])
+def step_work(design: Design) -> float:
+    """In cells read by a gradient pass, each of which takes as long as about 20 multiplications."""
+    return design.rows * design.size * (design.rows / 20 + 10)
+
+
+def dense_rows(design: Design) -> Floats:
+    return np.vstack([*design.sums_by_group(np.ones(design.rows), np.arange(design.rows))])
+
+
+def minimize_wide(
+    objective: Objective, rows: Floats, penalty: Penalty, theta: Floats, trace: Trace
+) -> Solution:
     loss, gradient = objective.evaluate(theta)
     loss += penalty.value(theta)
-    while True:
+    for _ in range(_MOST_STEPS):
         margins = rows @ theta + (0 if objective.offset is None else objective.offset)
         weight = np.abs(objective.signed_weight) * expit(margins) * expit(-margins)
         target = theta - _solve(rows, weight, penalty, penalty.slope(theta, gradient))
@@ -38,13 +49,16 @@ def minimize_wide(objective: Objective, penalty: Penalty, theta: Floats, trace: 
             return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
         found = line_search(objective.evaluate, penalty, theta, loss, gradient, target)
         if found is None:
-            return Solution(theta, Status.STALLED, distance)
+            break
         trace.record([loss, found[1]], distance)
         theta, loss, gradient = found
+    return Solution(theta, Status.STALLED, distance)
 
 
 def _solve(rows: Floats, weight: Floats, penalty: Penalty, slope: Floats) -> Floats:
     """(X'WX + ridge)⁻¹ slope, by Woodbury's identity. Terms with no ridge are eliminated first."""
+    if not (used := weight > 0).all():
+        rows, weight = rows[used], weight[used]
     plain, root = penalty.free & (penalty.ridge == 0), np.sqrt(weight)[:, None]
     scale = (penalty.free & ~plain) / np.sqrt(penalty.stiffness(np.einsum("i,ij,ij->j", weight, rows, rows)))
     scaled, unpenalized, rest = rows * scale, rows[:, plain] * root, slope * scale
