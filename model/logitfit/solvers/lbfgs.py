@@ -37,10 +37,15 @@ class _Pairs(NamedTuple):
         return _Pairs(moves, changes, products, mask, self.made + 1)
 
 
-def lbfgs(design: Design, metric: Floats) -> Solver:
+def lbfgs(design: Design, metric: Floats, steps_before: int = 0) -> Solver:
     """`metric` stands for the inverse Hessian: a matrix, or just a diagonal."""
     size = design.layout.size
-    pairs: Any = (*np.zeros((2, _PAIRS, size)), np.zeros((_PAIRS, _PAIRS)), np.zeros(size), np.int64(0))
+    pairs: Any = (
+        *np.zeros((2, _PAIRS, size)),
+        np.zeros((_PAIRS, _PAIRS)),
+        np.zeros(size),
+        np.int64(steps_before),
+    )
     padded = np.pad(metric, (0, size - design.size))
     return Solver(_step, padded, Search.start(size, _Pairs(*pairs)), lbfgs_work(design) + padded.size)
 
@@ -65,7 +70,7 @@ def _step(problem: Problem, state: State) -> State:
         if metric.ndim == 1:
             # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
             farthest = step_size(theta, penalty.farthest_optimum(slope, metric))
-            distance = jnp.maximum(jnp.maximum(10 * distance, _way_left(theta, pairs)), 2 * farthest)
+            distance = jnp.maximum(jnp.maximum(10 * distance, _way_left(theta, pairs)), 4 * farthest)
         else:
             # The more steps a fit has needed, the less its metric can be trusted.
             distance *= jnp.clip(pairs.made / 3 - 1, 1, 3)

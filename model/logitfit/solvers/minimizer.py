@@ -159,7 +159,9 @@ class Minimizer:
             # Go on for about twice as long as a new Hessian would take.
             work = source.design.hessian_work + design.size**3 / 20
             iterations = int(np.clip(2 * work / design.gradient_work, 10, 50))
-            solution = run(lbfgs(design, metric), self.objective, penalty, theta, trace, iterations)
+            solution = run(
+                lbfgs(design, metric, 10 * rounds), self.objective, penalty, theta, trace, iterations
+            )
             stuck = solution.status == Status.STALLED and source is self.objective
             if solution.converged or stuck or trace.remaining <= 0:
                 return solution

@@ -41,7 +41,7 @@ class Penalty(NamedTuple):
 
         Penalised terms may repeat each other exactly, so they need more, to keep rounding noise below `tol`.
         """
-        damping = 1e-14 + 1e-10 * (self.ridge + self.lasso > 0)
+        damping = 1e-14 + 1e-12 * (self.ridge > 0) + 1e-10 * ((self.ridge == 0) & (self.lasso > 0))
         return self.ridge + damping * (abs(diagonal) + 1e-10)
 
     def slope(self, theta: Vector, gradient: Vector) -> Vector:
