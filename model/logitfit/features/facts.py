@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeAlias
 
@@ -75,9 +75,10 @@ class Facts:
 
     @cached_property
     def metadata(self) -> dict[bytes, str]:
-        return {_KEY: json.dumps(asdict(self))}
+        return {_KEY: json.dumps({name: getattr(self, name) for name in _FIELDS}, default=vars)}
 
 
+_FIELDS = [each.name for each in fields(Facts)]
 NO_FACTS, ENCODED = Facts(), Facts(encoded=True)
 
 
@@ -98,32 +99,32 @@ def described(columns: Sequence[Any], names: Sequence[str], facts: Sequence[Fact
 
 @lru_cache(maxsize=256)
 def _decode(text: bytes) -> Facts:
-    fields = json.loads(text, object_hook=_with_tuples)
-    if "spelling" not in fields:
-        fields = _from_format_1(fields)
-    return Facts(**fields | {"spelling": Spelling(**fields["spelling"])})
+    stored = json.loads(text, object_hook=_with_tuples)
+    if "spelling" not in stored:
+        stored = _from_format_1(stored)
+    return Facts(**stored | {"spelling": Spelling(**stored["spelling"])})
 
 
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: _frozen(value) for name, value in fields.items()}
+def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: _frozen(value) for name, value in stored.items()}
 
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """There `decimal` was the file's mark, stated or found, and ";" where a comma was only likely."""
-    mark, stated = fields.pop("decimal"), fields.pop("decimal_stated")
+    mark, stated = stored.pop("decimal"), stored.pop("decimal_stated")
     delimiter, spelling = ";" if mark in (",", ";") else None, dict[str, Any]()
-    if fields["type"] == "date":
+    if stored["type"] == "date":
         spelling = {"last_year": datetime.date.today().year}
-    elif fields["type"] == "number" and mark in (".", ","):
+    elif stored["type"] == "number" and mark in (".", ","):
         spelling = {"decimal": mark, "delimiter": delimiter}
-    return fields | {
+    return stored | {
         "decimal": mark if stated and mark != ";" else None,
         "delimiter": delimiter,
         "shown": (mark,) if mark in (".", ",") else (),
-        "default_missing": None if fields["default_missing"] else False,
+        "default_missing": None if stored["default_missing"] else False,
         "spelling": spelling,
     }

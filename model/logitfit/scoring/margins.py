@@ -75,15 +75,16 @@ class Effects:
         """Always finite. `rows` is needed only for a model with no features."""
         shift = self.equation.alpha if offset is None else np.add(offset, self.equation.alpha, dtype=float)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = self._sum(inputs) if inputs else np.zeros(rows or 0)
+            total = self.total(inputs) if inputs else np.zeros(rows or 0)
             if not np.isfinite(total.sum()):
                 # A second pass, scaled down: terms that overflow with opposite signs have summed to NaN.
                 again = np.flatnonzero(~np.isfinite(total))
-                total[again] = self._sum(take_inputs(inputs, again), _SHRINK) / _SHRINK
+                total[again] = self.total(take_inputs(inputs, again), _SHRINK) / _SHRINK
             total += shift
             return total if np.isfinite(total.sum()) else np.nan_to_num(total)
 
-    def _sum(self, inputs: Inputs, scale: float = 1.0) -> Floats:
+    def total(self, inputs: Inputs, scale: float = 1.0) -> Floats:
+        """Of the features' effects, which may overflow."""
         total: Floats
         if isinstance(inputs, Matrix):
             slopes = self.slopes if scale == 1 else self.slopes * scale

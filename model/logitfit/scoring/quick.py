@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from logitfit.data import Floats, Matrix
-from logitfit.features.columns import NumberColumn
+from logitfit.features.columns import Inputs, NumberColumn
 from logitfit.features.levels import level_text
 from logitfit.features.schema import CategoryFeature
 from logitfit.scoring.margins import Effects
@@ -31,6 +31,8 @@ class QuickScorer:
         self._takes_names &= schema.spelling(schema.offset or "").unit != "percent"
         self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
         self._low, self._high = schema.usual_values
+        with np.errstate(over="ignore"):
+            self._never_overflows = 0 < np.abs(schema.usual_values * effects.slopes).sum() < 1e300
         # A feature's name, its slope or the effects of its levels, the effect of a gap, and its usual values.
         self._steps: list[tuple[str, float, dict[str, float] | None, float | None, float, float]] = []
         for index, (feature, slope) in enumerate(zip(schema.features, effects.slopes.tolist(), strict=True)):
@@ -43,8 +45,16 @@ class QuickScorer:
                 (feature.name, slope, levels, gap if feature.missing_share else None, low, high)
             )
 
-    def _are_usual(self, values: Floats) -> bool:
-        return bool(np.count_nonzero((values >= self._low) & (values <= self._high)) == values.size)
+    def _margins(self, inputs: Inputs, values: Floats) -> Floats | None:
+        """`values` has a row for each row of the inputs."""
+        if np.count_nonzero((values >= self._low) & (values <= self._high)) < values.size:
+            return None
+        effects = self._effects
+        return (
+            effects.total(inputs) + effects.equation.alpha
+            if self._never_overflows
+            else effects.margins(inputs)
+        )
 
     def matrix(self, rows: list[Any] | Floats) -> Floats | None:
         """For lists as JSON gives them, or an array of finite numbers."""
@@ -56,7 +66,7 @@ class QuickScorer:
         if not self._takes_matrix or len(rows[0]) != width:
             return None
         values = np.asarray(rows, dtype=float)
-        return self._effects.margins(Matrix(values)) if self._are_usual(values) else None
+        return self._margins(Matrix(values), values)
 
     def batch(self, batch: pa.RecordBatch) -> Floats | None:
         """For a batch whose features are all numbers with no gaps."""
@@ -67,9 +77,11 @@ class QuickScorer:
         except (pa.ArrowException, KeyError):
             return None
         values = tensor.to_numpy().T
-        if values.dtype != float or not self._are_usual(values.T):
-            return None
-        return self._effects.margins([*map(NumberColumn, self._names, values)])
+        return (
+            self._margins([*map(NumberColumn, self._names, values)], values.T)
+            if values.dtype == float
+            else None
+        )
 
     def named(self, rows: list[Any]) -> Floats | None:
         if not self._takes_names:

@@ -63,15 +63,21 @@ class Sample:
         self._columns = list(zip_longest(*rows, fillvalue=""))
 
     def reads_as_data(self, row: Sequence[str]) -> bool:
-        votes = list(map(self._vote, row, self._columns))
-        return None not in votes and sum(filter(None, votes)) > _LETTER
+        total = 0
+        for vote in map(self._vote, row, self._columns):
+            if vote is None:
+                return False
+            total += vote
+        return total > _LETTER
 
     def reads_as_names(self, row: Sequence[str]) -> bool:
         """A word in a column of numbers may be a stray, but not in two, with no value beside them."""
-        votes = list(map(self._vote, row, self._columns))
-        return (
-            None in votes and all(not vote or vote < 0 for vote in votes) and len(votes) - votes.count(0) > 1
-        )
+        against = []
+        for vote in map(self._vote, row, self._columns):
+            if vote is not None and vote > 0:
+                return False
+            against += [] if vote == 0 else [vote]
+        return None in against and len(against) > 1
 
     def _vote(self, cell: str, column: Sequence[str]) -> int | None:
         """Above 0 for a cell like its column's, below 0 for one unlike, and None for a sure name."""
