@@ -75,10 +75,11 @@ class Facts:
 
     @cached_property
     def metadata(self) -> dict[bytes, str]:
-        return {_KEY: json.dumps({name: getattr(self, name) for name in _FIELDS}, default=vars)}
+        known = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
+        return {_KEY: json.dumps(known, default=vars)}
 
 
-_FIELDS = [each.name for each in fields(Facts)]
+_DEFAULTS = [(each.name, each.default) for each in fields(Facts)]
 NO_FACTS, ENCODED = Facts(), Facts(encoded=True)
 
 
@@ -99,28 +100,24 @@ def described(columns: Sequence[Any], names: Sequence[str], facts: Sequence[Fact
 
 @lru_cache(maxsize=256)
 def _decode(text: bytes) -> Facts:
-    stored = json.loads(text, object_hook=_with_tuples)
-    if "spelling" not in stored:
-        stored = _from_format_1(stored)
-    return Facts(**stored | {"spelling": Spelling(**stored["spelling"])})
-
-
-def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: _frozen(value) for name, value in stored.items()}
+    stored = {name: _frozen(value) for name, value in json.loads(text.decode()).items()}
+    return Facts(**(_from_format_1(stored) if "decimal_stated" in stored else stored))
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    if type(value) is dict:
+        return Spelling(**{name: _frozen(part) for name, part in value.items()})
+    return tuple(map(_frozen, value)) if type(value) is list else value
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """There `decimal` was the file's mark, stated or found, and ";" where a comma was only likely."""
     mark, stated = stored.pop("decimal"), stored.pop("decimal_stated")
-    delimiter, spelling = ";" if mark in (",", ";") else None, dict[str, Any]()
+    delimiter, spelling = ";" if mark in (",", ";") else None, PLAIN
     if stored["type"] == "date":
-        spelling = {"last_year": datetime.date.today().year}
+        spelling = Spelling(last_year=datetime.date.today().year)
     elif stored["type"] == "number" and mark in (".", ","):
-        spelling = {"decimal": mark, "delimiter": delimiter}
+        spelling = Spelling(decimal=mark, delimiter=delimiter)
     return stored | {
         "decimal": mark if stated and mark != ";" else None,
         "delimiter": delimiter,

@@ -36,6 +36,8 @@ class Probe(NamedTuple):
     direction: Array
     distance: Array
     memory: Any
+    least_left: Array | float = 0.0
+    """What may be left of the way after the next step, however quickly the steps have shrunk."""
 
 
 def improves(before: Vector, after: Vector, slope: Vector, bend: Vector) -> Vector:
@@ -104,7 +106,7 @@ def descend(problem: Problem, state: State, probe: Callable[[Array], Probe]) -> 
         return jnp.where(accepted, new, old)
 
     iteration, distance = state.iteration + accepted, choose(found.distance, state.distance)
-    left = distance * left_after_step(distance, state.distance)
+    left = jnp.maximum(distance * left_after_step(distance, state.distance), found.least_left)
     converged = accepted & (left <= problem.tol / 2)
     length = choose(jnp.ones(()), shorter)
     stalled = ~(length > _SHORTEST_STEP) | jnp.isnan(distance)

@@ -67,14 +67,13 @@ def _step(problem: Problem, state: State) -> State:
         direction = -_apply_inverse_hessian(slope, pairs, metric)
         direction = jnp.where(interior | (direction * slope < 0), direction, 0)
         distance = step_size(theta, direction)
-        if metric.ndim == 1:
-            # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
-            farthest = step_size(theta, penalty.farthest_optimum(slope, metric))
-            distance = jnp.maximum(jnp.maximum(10 * distance, _way_left(theta, pairs)), 4 * farthest)
-        else:
+        if metric.ndim == 2:
             # The more steps a fit has needed, the less its metric can be trusted.
-            distance *= jnp.clip(pairs.made / 3 - 1, 1, 3)
-        return Probe(loss, gradient, direction, distance, pairs)
+            return Probe(loss, gradient, direction, distance * jnp.clip(pairs.made / 4 - 0.5, 1, 8), pairs)
+        # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
+        distance = jnp.maximum(10 * distance, _way_left(theta, pairs))
+        farthest = step_size(theta, penalty.farthest_optimum(slope, metric))
+        return Probe(loss, gradient, direction, distance, pairs, 3 * farthest)
 
     return descend(problem, state, probe)
 

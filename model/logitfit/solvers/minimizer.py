@@ -158,7 +158,7 @@ class Minimizer:
             metric = _inverse_hessian(source, penalty, theta)
             # Go on for about twice as long as a new Hessian would take.
             work = source.design.hessian_work + design.size**3 / 20
-            iterations = int(np.clip(2 * work / design.gradient_work, 10, 50))
+            iterations = int(np.clip(2 * work / design.gradient_work, 14, 50))
             solution = run(
                 lbfgs(design, metric, 10 * rounds), self.objective, penalty, theta, trace, iterations
             )

@@ -55,15 +55,18 @@ class Penalty(NamedTuple):
         return xp.where(self.free, up + down, 0)
 
     def farthest_optimum(self, slope: Vector, inverse_diagonal: Vector) -> Vector:
-        """How far each penalised term would have to go at the least curvature that its penalty allows.
+        """How far each term would have to go at the least curvature that its penalty allows.
 
         With more terms than rows, or correlated ones, only the ridge curves most directions. Where a lasso
         balances the residuals of rows that are nearly fitted, those curve it by about the lasso's strength.
-        A penalty too faint for floating point counts as the faintest that is not.
+        A penalty too faint for floating point counts as the faintest that is not. A term with none has only
+        the diagonal to go by.
         """
         xp = slope.__array_namespace__()
         least = xp.where(self.ridge > 0, self.ridge, self.lasso)
-        return xp.where(least > 0, slope / xp.maximum(least, 1e-9 / (inverse_diagonal + 1e-200)), 0)
+        return slope * xp.where(
+            least > 0, xp.minimum(1 / (least + 1e-200), 1e9 * inverse_diagonal), inverse_diagonal
+        )
 
     def interior(self, theta: Vector) -> Vector:
         """The terms at no kink and no bound."""

@@ -9,7 +9,6 @@ import pyarrow as pa
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_text, value_type
-from logitfit.features.columns import NumberColumn
 from logitfit.features.facts import Facts, described
 from logitfit.features.guess import UNNAMED, typed
 from logitfit.features.source import Source
@@ -75,7 +74,7 @@ def _with_summary(source: Source, profile: ColumnProfile) -> Facts:
     facts, summary = source.facts, profile.summary
     if facts.type != "number" or not isinstance(summary.min, float) or not isinstance(summary.max, float):
         return facts
-    total = np.nan if facts.has_gaps else (source.column or NumberColumn(source.name, source.numbers())).total
+    total = np.nan if facts.has_gaps or summary.mean is None else summary.mean * len(source.values)
     return replace(facts, range=(summary.min, summary.max), total=total if np.isfinite(total) else None)
 
 
