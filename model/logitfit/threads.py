@@ -1,15 +1,16 @@
 """Spreads memory-bound NumPy work over the cores."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from logitfit.machine import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Memory bandwidth runs out before cores do.
-CORES = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+CORES = min(8, cores())
 _CELLS_WORTH_THREADS = 2_000_000
 
 

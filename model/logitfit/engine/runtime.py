@@ -1,7 +1,6 @@
 """Sets JAX up, picks the devices, and keeps count of compiling."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the controller looks for one)
 from threadpoolctl import ThreadpoolController
 
+from logitfit import machine
 from logitfit.errors import InputError
 from logitfit.threads import CORES
 
@@ -116,7 +116,10 @@ def describe(devices: tuple[Any, ...]) -> str:
     return f"{devices[0].platform} ({len(devices)} × {devices[0].device_kind})"
 
 
+_host_bytes = cache(machine.memory_bytes)
+
+
 def memory_bytes(devices: tuple[Any, ...]) -> int:
     if devices[0].platform == "cpu":
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return _host_bytes()
     return sum(int(device.memory_stats()["bytes_limit"]) for device in devices)
