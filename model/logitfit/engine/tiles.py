@@ -4,6 +4,7 @@ A tile has a dense part, feature-major, and some slabs. A slab holds one term in
 a category is one slab, and a sparse matrix is as many as the tile's fullest row has entries, with values.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ def build_tiles(encoded: Encoded, layout: Layout, order: Ints | None) -> Tiles:
 def _dense(encoded: Encoded, layout: Layout) -> Array:
     used, width = layout.tiles(encoded.rows), layout.dense_width
     shape = (layout.tile_room(encoded.rows), width, layout.tile_rows)
-    shards = layout.allocate(shape, np.float32 if encoded.is_float32 else np.float64, used, memory.recycled)
+    source = partial(memory.recycled, shards=len(layout.devices))
+    shards = layout.allocate(shape, np.float32 if encoded.is_float32 else np.float64, used, source)
     shards[:, used - 1] = shards[:, :used, encoded.dense_width :] = 0
     by_row = shards.transpose(1, 0, 3, 2)
     turn = layout.tile_rows * len(layout.devices)
