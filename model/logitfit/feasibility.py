@@ -8,21 +8,25 @@ import numpy as np
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.evaluation.folds import Splits, splits
-from logitfit.features.columns import TrainingSet
+from logitfit.features.columns import CategoryColumn, TrainingSet
 from logitfit.features.learn import learn_schema
 from logitfit.features.levels import value_text
 from logitfit.features.schema import INTERCEPT, Schema
-from logitfit.features.wording import listed, quoted
+from logitfit.features.wording import counted, listed, quoted
 from logitfit.limits import MAX_HESSIAN_TERMS
+from logitfit.memory import reserve
 from logitfit.options import Hyperparameters, Spec, Start, Validation
 
 _PENALTY_FOLDS = 5
 _LARGEST_OFFSET = 10_000
 _MOST_COUNTS_SHUFFLED = 50_000_000
+# A term's feature, name and mean are Python objects. A row has a share of the weight, or a fold.
+_TERM_BYTES, _ROW_BYTES = 270, 24
 
 
 def check(training: TrainingSet, spec: Spec) -> Schema:
     """Raises InputError, or else gives the schema that a fit will use."""
+    _reserve(training, spec)
     options, schema = spec.hyperparameters, _schema(training, spec)
     _check_names(schema, options)
     _check_width(training, spec, len(schema.term_means))
@@ -50,6 +54,19 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
     if options.penalty == "cv":
         penalty_folds(training, spec)
     return schema
+
+
+def _reserve(training: TrainingSet, spec: Spec) -> None:
+    inputs, rows = training.inputs, len(training)
+    if isinstance(inputs, Matrix):
+        terms = inputs.values.shape[1]
+    else:
+        terms = sum(len(column.levels) if isinstance(column, CategoryColumn) else 1 for column in inputs)
+    folds = bool(spec.validation) or spec.hyperparameters.penalty == "cv"
+    # Counts are dealt to the folds one by one, up to a point.
+    dealt = min(training.observations(), max(2**22, rows * _PENALTY_FOLDS)) if folds else 0
+    size = terms * _TERM_BYTES + max(rows, dealt) * _ROW_BYTES
+    reserve(size, f"Checking {counted(rows, 'row')} of {counted(terms, 'term')}")
 
 
 def _schema(training: TrainingSet, spec: Spec) -> Schema:

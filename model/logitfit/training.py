@@ -20,6 +20,7 @@ from logitfit.features.learn import ranges_of
 from logitfit.features.prepare import prepare
 from logitfit.fingerprint import summarise
 from logitfit.fitting import fit
+from logitfit.footprint import reserve_fit
 from logitfit.inference.covariance import in_callers_units, uncertainty
 from logitfit.inference.statistics import statistics
 from logitfit.model import Model, ModelMetrics, Timings
@@ -42,6 +43,7 @@ def train(
     report.part(0, 0, "loading")()
     training = prepare(examples, spec, limits)
     schema = check(training, spec)
+    reserve_fit(training, spec, schema)
     loaded = time.perf_counter()
 
     main_share = 0.9 / (1 + (0 if spec.validation is None else spec.validation.folds or 1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitfit.data import Floats
-from logitfit.errors import FitError, InputError
+from logitfit.errors import FitError, InputError, TooLargeError
 from logitfit.evaluation.folds import splits
 from logitfit.evaluation.metrics import measure
 from logitfit.evaluation.records import Confusion, Metrics
@@ -48,6 +48,8 @@ def validate(
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
             found = fit(part, spec, learn_schema(part, spec, in_fold=True), here, in_fold=True)
+        except TooLargeError:
+            raise
         except (FitError, InputError) as error:
             raise FitError(f"In validation fold {index + 1}: {error}") from error
         equation, threshold = found.equation, spec.threshold
@@ -57,6 +59,7 @@ def validate(
         if not isinstance(threshold, int | float):
             fitted_scores = probabilities(equation, scores_of(equation, part))
             threshold = choose_threshold(threshold, part.y, fitted_scores, part.weight)
+        del part  # And its rows beside the next fold's.
         parts.append(held_out)
         scores_by_fold.append(scores_of(equation, training.take(held_out)))
         flagged.append(probabilities(equation, scores_by_fold[-1]) > threshold)

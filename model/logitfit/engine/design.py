@@ -16,6 +16,8 @@ from logitfit.engine.layout import Layout, power_of_two
 from logitfit.engine.runtime import fetch
 from logitfit.engine.tile import Data, Scaling
 from logitfit.engine.tiles import Tiles, build_tiles, row_order
+from logitfit.features.wording import counted
+from logitfit.memory import reserve
 
 _ROWS_PER_CALL = 1 << 17
 # Work is counted in cells read by a gradient pass. This much takes a CPU core about a tenth of a second.
@@ -54,6 +56,7 @@ class Design:
         return replace(self, centre=centre, factor=factor, mean_squares=mean_squares)
 
     def take(self, rows: Ints) -> "Design":
+        reserve(2 * len(rows) * self.encoded.row_bytes, f"Copying {counted(len(rows), 'row')} of the fit")
         part = Design.build(self.encoded.take(rows), self.layout, self.checkpoint)
         return part.scaled(self.centre, self.factor)
 
@@ -177,6 +180,7 @@ class Design:
         """The sum of weight · row in each group, for some groups at a time."""
         count, data = int(group.max()) + 1, self.data(weight, group.astype(float))
         at_once = min(power_of_two(max(count, 1024)), power_of_two(_MOST_GROUP_CELLS / self.layout.size))
+        reserve((len(self.layout.devices) + 1) * 8 * at_once * self.layout.size, "Summing the rows by group")
         for first in range(0, count, at_once):
             self.checkpoint()
             sums = fetch(data.mesh, passes.sums_by_group, data, np.int32(first), groups=at_once)

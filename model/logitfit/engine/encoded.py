@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
 from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.footprint import with_the_rest
+from logitfit.memory import reserve
 from logitfit.threads import map_large
 
 # A sparse column this full may have a mean that dwarfs its spread; only dense columns are centred exactly.
@@ -49,6 +51,12 @@ class Encoded:
     def is_float32(self) -> bool:
         dense = [*self.columns.values(), *([] if self.block is None else [self.block])]
         return bool(dense) and all(values.dtype == np.float32 for values in dense)
+
+    @property
+    def row_bytes(self) -> float:
+        """In the tiles."""
+        dense = max(8, self.dense_width) * (4 if self.is_float32 else 8)
+        return dense + self.entries_per_row * (4 if self.sparse is None else 12)
 
     def take(self, rows: Ints) -> "Encoded":
         # Each value gathered is a miss of the cache, which is worth many that are read in order.
@@ -135,5 +143,9 @@ def _encode_sparse(matrix: csr_array) -> Encoded:
     # A nearly full column shows in any sample of the rows.
     sample = matrix[:: max(1, rows // 1000)]
     full = np.flatnonzero(np.bincount(sample.indices, minlength=width) > _NEARLY_FULL * sample.shape[0])
+    # Such a column is cut out, made dense, put in order and tiled, and stays in the slabs too.
+    if len(full):
+        size = with_the_rest(24 * rows * len(full), rows) + 12 * matrix.nnz
+        reserve(size, "Fitting a sparse matrix with nearly full columns")
     dense: Iterable[Floats] = matrix[:, full].toarray().T if len(full) else []
     return Encoded(rows, 1 + width, columns=dict(zip((full + 1).tolist(), dense, strict=True)), sparse=matrix)

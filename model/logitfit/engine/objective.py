@@ -13,6 +13,9 @@ from logitfit.engine.design import Design
 from logitfit.engine.hessian import derivatives
 from logitfit.engine.runtime import fetch
 from logitfit.engine.tile import Data
+from logitfit.footprint import hessian_bytes
+from logitfit.limits import MAX_HESSIAN_TERMS
+from logitfit.memory import reserve
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Objective:
         """The loss, the gradient, and the Hessian of all terms or of `terms`."""
         design, size = self.design, len(theta if terms is None else terms)
         selection = None if terms is None or size == len(theta) else design.selection(terms)
+        if selection is not None and design.size > MAX_HESSIAN_TERMS + 1:
+            # How many of a wide model's terms come to need one is not known in advance.
+            reserve(hessian_bytes(len(selection.scaling.slab_factor)), f"A Hessian of {size:,} terms")
         work = design.hessian_work
         if selection is not None and design.tiles.slabs is None:
             work = design.gradient_work + work * (size / len(theta)) ** 2

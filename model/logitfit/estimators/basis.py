@@ -16,12 +16,15 @@ from logitfit.data import Bools, Floats, Ints
 from logitfit.engine.design import Design
 from logitfit.engine.layout import plan_layout
 from logitfit.engine.objective import Objective, gram, weighted_sum
+from logitfit.footprint import hessian_bytes, with_the_rest
+from logitfit.memory import reserve
 from logitfit.solvers.penalty import Penalty
 
 _SUSPECT_VARIANCE = 1e-7
 _UNRESOLVED_VARIANCE = 1e-12
 _LEAST_RESIDUAL = 1e-11
 _MOST_ROUNDS = 20
+_PURPOSE = "Telling apart terms that nearly repeat each other"
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ def find_basis(
     matrix = _gram(sample or objective)
     if is_well_conditioned(matrix, free, least_variance):
         return Basis(objective, free)
+    reserve(hessian_bytes(size), _PURPOSE)
     free, transform, null = free.copy(), np.eye(size), []
     rounding = _rounding(objective.design) if rounding is None else rounding
     for attempt in range(_MOST_ROUNDS):
@@ -134,6 +138,7 @@ def _with_columns(objective: Objective, columns: dict[int, Floats]) -> Objective
     old = objective.design
     encoded, centre, factor = old.encoded.overriding(columns), old.centre.copy(), old.factor.copy()
     centre[list(columns)], factor[list(columns)] = 0, 1
+    reserve(with_the_rest(old.rows * encoded.row_bytes, old.rows), _PURPOSE)
     design = Design.build(encoded, plan_layout(encoded, old.layout.devices), old.checkpoint)
     return replace(objective, design=design.scaled(centre, factor))
 
@@ -179,6 +184,8 @@ class _Regressions:
         else:
             aliased = {}
         residuals = {}
+        # Each residual is kept, and then scaled.
+        reserve(2 * 8 * self.design.rows * (len(rough) - len(aliased) + 2), _PURPOSE)
         for term in rough.keys() - aliased.keys():
             combination, residual, length = self._residual(rough[term], term)
             if length <= _LEAST_RESIDUAL + np.abs(combination) @ rounding:

@@ -11,6 +11,7 @@ from logitfit.estimators.basis import find_basis
 from logitfit.estimators.separation import find_separated
 from logitfit.estimators.setup import Setup
 from logitfit.features.wording import listed
+from logitfit.memory import reserve
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
@@ -23,6 +24,8 @@ def diagnose(setup: Setup, among: Bools, trace: Trace, rows: Ints | None = None)
     terms = np.flatnonzero(among | (np.arange(len(among)) == 0))
     objective, whole = setup.objective, setup.design
     if len(terms) < whole.size or rows is not None:
+        copies = (2 if rows is None else 3) * min(1, len(terms) / whole.layout.dense_width)
+        reserve(copies * whole.rows * whole.encoded.row_bytes, "Checking the unpenalized terms")
         encoded, weight = whole.encoded.select(terms), objective.signed_weight
         if rows is not None:
             encoded, weight = encoded.take(rows), weight[rows] / np.abs(weight[rows]).sum()

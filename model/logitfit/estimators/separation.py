@@ -19,6 +19,7 @@ from logitfit.data import Bools, Floats
 from logitfit.engine.objective import Objective
 from logitfit.errors import FitError
 from logitfit.estimators.basis import Basis, find_basis, is_well_conditioned
+from logitfit.memory import reserve
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic
@@ -36,6 +37,8 @@ _MOST_ROUNDS = 60
 _LINEAR_PROGRAM_SECONDS = 60
 _LEAST_ROWS_PER_PROGRAM = 200
 _SURELY_POSITIVE = 1e-3
+_PROGRAM_ENTRY_BYTES = 250
+_PURPOSE = "Checking whether the labels are separated"
 _UNDECIDED = (
     "Could not tell whether the labels are separated, as the data is too ill-conditioned: add a penalty."
 )
@@ -121,6 +124,7 @@ def _separating_span(objective: Objective, null: Floats, theta: Floats, limits: 
     guess = np.linalg.lstsq(null, theta, rcond=None)[0]
     if not len(limits) and (sides[moved] * part.times(null @ guess)).min() > _NEGLIGIBLE:
         return np.eye(count)
+    reserve(4 * 8 * len(moved) * count, _PURPOSE)
     rows = np.column_stack([part.times(direction) for direction in (null / lengths).T]) * sides[moved, None]
     span: Floats = _span_of_cone(_unit_rows(np.vstack([limits / lengths, rows]))) / lengths[:, None]
     return span
@@ -154,6 +158,7 @@ def _span_of_cone(rows: Floats) -> Floats:
 def _widest_direction(rows: Floats) -> tuple[Floats, Floats]:
     """The rows that must stay at 0, and a v that lifts the rest: maximise Σt, 0 ≤ t ≤ min(1, row·v)."""
     count, width = rows.shape
+    reserve(_PROGRAM_ENTRY_BYTES * int(np.count_nonzero(rows)) + 2 * rows.nbytes, _PURPOSE)
     constraints: Any = hstack([csr_array(-rows), eye_array(count)])
     result: Any = linprog(
         np.append(np.zeros(width), -np.ones(count)),

@@ -16,12 +16,16 @@ from logitfit.features.schema import Schema
 from logitfit.features.source import Source
 from logitfit.features.sources import Sources, no_such_column
 from logitfit.features.vectors import check_length, read_weights
-from logitfit.features.wording import quoted
+from logitfit.features.wording import counted, quoted
+from logitfit.memory import reserve
 from logitfit.model import Model
 from logitfit.options import Unknown
 from logitfit.record import Record
 from logitfit.scoring.margins import probabilities
 from logitfit.scoring.scorer import ScoreOptions, Scorer, row_count
+
+# For each row: its score, label and weight, and then the ranking that metrics are read from.
+_ROW_BYTES, _METRICS_ROW_BYTES = 10, 82
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +52,8 @@ def evaluate(model: Model, scorer: Scorer, examples: Examples, options: Evaluati
     )
     weights = _sent(examples.sample_weight, "sample_weight", count, options.weight)
     weights = weights or _column(rows, options.weight, model.schema.weight, model.schema)
+    each = _ROW_BYTES + _METRICS_ROW_BYTES * (labels is not None) + 8 * (weights is not None)
+    reserve(count * each, f"Evaluating {counted(count, 'row')}")
     weight = read_weights(weights) if weights else None
     if not count or (weight is not None and not weight.any()):
         raise InputError("There is nothing to evaluate: send at least one row with a weight above 0.")

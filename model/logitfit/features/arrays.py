@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -20,6 +20,7 @@ from logitfit.features.keys import find_slips
 from logitfit.features.levels import loose_name
 from logitfit.features.numbers import holds
 from logitfit.features.wording import counted, quoted
+from logitfit.memory import reserve
 from logitfit.tables.limits import Limits
 from logitfit.threads import map_large
 
@@ -36,6 +37,7 @@ _TYPES: dict[frozenset[type], pa.DataType] = {
 # A true number that must travel as text is pinned as 1.234e0, which no decimal comma can make a thousand of.
 _UNPINNED = r"(-?[1-9]\d{0,2}\.\d{3})"
 _BLOCK = 2**22
+_CELL_BYTES, _COLUMN_BYTES, _CELLS_WORTH_RESERVING = 12, 2000, 1000
 _READY = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string(), pa.large_string())}
 
 
@@ -134,6 +136,13 @@ def _text_of(value: object) -> str:
     return f"{text}e0" if type(value) is float and re.fullmatch(_UNPINNED, text) else text
 
 
+def _reserve_table(rows: int, columns: int, cell_bytes: int, first_values: Iterable[Any]) -> None:
+    if rows * columns > _CELLS_WORTH_RESERVING:
+        texts = sum(len(value) for value in first_values if type(value) is str) * rows / min(rows, 4)
+        size = columns * (rows * cell_bytes + _COLUMN_BYTES) + texts
+        reserve(size, f"A table of {counted(rows, 'row')} and {counted(columns, 'column')}")
+
+
 def table_of_json(data: Any, limits: Limits) -> pa.Table:
     """From a list of rows or an object of columns."""
     if type(data) is list:
@@ -152,6 +161,7 @@ def table_of_json(data: Any, limits: Limits) -> pa.Table:
                 f"Column {quoted(name)} has {counted(len(values), 'value')} but column {quoted(first)} has "
                 f"{rows:,}: give every column one value for each row, with null for a gap."
             )
+    _reserve_table(rows, len(data), _CELL_BYTES, (value for values in data.values() for value in values[:4]))
     return pa.Table.from_arrays(list(map(_from_python, data.values())), names=list(data))
 
 
@@ -169,6 +179,8 @@ def table_of_records(
     limits.check_unpacked(8 * len(records) * len(names), sum(map(len, records)))
     if records and not names:
         return pa.table({"": pa.nulls(len(records))})
+    some = (value for record in records[:4] for value in record.values())
+    _reserve_table(len(records), len(names), 8 + _CELL_BYTES, some)  # Each column is first a list.
     columns, first_spelling = dict[str, list[Any]](), dict[str, str]()
     for name in names:
         values = [record.get(name) for record in records]

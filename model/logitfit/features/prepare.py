@@ -13,15 +13,19 @@ from logitfit.features.guess import typed
 from logitfit.features.labels import Target, choose_labels
 from logitfit.features.merging import with_spellings
 from logitfit.features.notes import gap_notes, ignored_notes
-from logitfit.features.roles import Roles, matrix_roles, table_roles
+from logitfit.features.roles import Roles, matrix_roles, preparing, table_roles
+from logitfit.features.sizes import inputs_bytes
 from logitfit.features.source import Source
 from logitfit.features.vectors import check_length, check_weights
 from logitfit.features.weights import with_weight_type
 from logitfit.features.wording import counted, quoted
+from logitfit.memory import reserve
 from logitfit.options import Spec
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
 
 _WHY_DROPPED = {"no_target": "no target", "zero_weight": "a weight of 0", "missing": "a gap"}
+# For each row. Weights and groups may be sorted, to find those that recur.
+_LABEL_BYTES, _ROLE_BYTES = 16, 48
 
 
 class _Selection:
@@ -66,6 +70,8 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
     _add_vector(roles, "target", "y", examples.y, count)
     _add_vector(roles, "weight", "sample_weight", examples.sample_weight, count)
 
+    purpose = preparing(count, (rows.values if isinstance(rows, Matrix) else rows).shape[1])
+    reserve(count * (_LABEL_BYTES + _ROLE_BYTES * (len(roles.sources) - 1)), purpose)
     selection = _Selection(spec)
     labels = roles.sources.pop("target")
     target = Target.of(labels)
@@ -97,6 +103,9 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
     y, positive, negative = choose_labels(target, used, spec.positive)
     inputs = roles.inputs
     if used is not None:
+        reserve(
+            (inputs_bytes(inputs) + count * (9 + 8 * len(vectors))) * np.count_nonzero(used) / count, purpose
+        )
         kept = np.flatnonzero(used)
         inputs, y = take_inputs(inputs, kept), y[kept]
         vectors = {role: vector[kept] for role, vector in vectors.items()}

@@ -15,16 +15,20 @@ from logitfit.features.guess import COUNTER, typed
 from logitfit.features.keys import misspelt
 from logitfit.features.levels import value_text
 from logitfit.features.numbers import matches
+from logitfit.features.sizes import inputs_bytes, typing_bytes
 from logitfit.features.source import Source
 from logitfit.features.sources import Sources, no_such_column
 from logitfit.features.vectors import check_matrix
-from logitfit.features.wording import listed, quoted
+from logitfit.features.wording import counted, listed, quoted
+from logitfit.memory import reserve
 from logitfit.options import Spec
 from logitfit.tables.limits import Limits
 from logitfit.threads import map_large
 
 # These order or group the rows, so the caller may want them as features too.
 _SHAREABLE = ("validation.group", "validation.order_by", "cluster")
+# A matrix column's name and place, as Python objects.
+_NAME_BYTES = 200
 
 
 @dataclass
@@ -39,6 +43,10 @@ class Roles:
     named_categories: set[str] = field(default_factory=set)
     """Those whose levels the caller has vouched for, by naming them in `categorical` or `types`."""
     file: FileHabits = field(default_factory=FileHabits)
+
+
+def preparing(rows: int, columns: int) -> str:
+    return f"Preparing {counted(rows, 'row')} of {counted(columns, 'column')}"
 
 
 def _role_names(spec: Spec) -> dict[str, str]:
@@ -73,6 +81,9 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     columns = Sources(table)
     places, candidates = _candidates(columns, spec)
     categorical = {columns.index(name, "named in categorical") for name in spec.categorical}
+    size = typing_bytes(table, candidates, with_ignored=spec.features is not None or bool(categorical))
+    size += typing_bytes(table, [*places.values()]) + 8 * table.num_rows * len(categorical)
+    reserve(size, preparing(table.num_rows, len(candidates)))
     roles = Roles([], {role: columns.at(index) for role, index in places.items()})
     sources = dict(
         zip(
@@ -191,10 +202,12 @@ def matrix_column(matrix: Matrix, index: int, name: str) -> Source:
 
 def matrix_roles(matrix: Matrix, spec: Spec, limits: Limits) -> Roles:
     check_matrix(matrix)
+    if spec.features is None and not (spec.exclude or spec.categorical or _role_names(spec)):
+        return Roles(matrix)
+    rows, width = matrix.values.shape
+    reserve(inputs_bytes(matrix) + width * _NAME_BYTES, preparing(rows, width))
     if spec.categorical:
         return table_roles(matrix_table(matrix), spec, limits, guess=False)
-    if spec.features is None and not spec.exclude and not _role_names(spec):
-        return Roles(matrix)
     columns = _MatrixColumns(matrix)
     places, chosen = _candidates(columns, spec)
     sources = {role: matrix_column(matrix, index, columns.names[index]) for role, index in places.items()}

@@ -7,6 +7,7 @@ import numpy as np
 from logitfit.data import Floats, Ints
 from logitfit.features.columns import CategoryColumn, Inputs
 from logitfit.features.schema import CategoryFeature
+from logitfit.memory import reserve
 from logitfit.model import Covariance, Equation
 from logitfit.scoring.columns import pick_columns
 from logitfit.scoring.margins import probabilities
@@ -18,6 +19,9 @@ class Intervals:
     def __init__(self, equation: Equation, covariance: Covariance) -> None:
         self._equation = equation
         size = len(equation.beta) + 1
+        # The matrix, half arranged by code, and the pieces and the result of arranging the other half.
+        coded = size + 3 * sum(isinstance(feature, CategoryFeature) for feature in equation.schema.features)
+        reserve(4 * 8 * coded**2, f"Intervals from {size - 1:,} terms")
         matrix = np.zeros((size, size))
         # Row by row, so that other threads get a turn while millions of values are converted.
         for row in range(size):

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.features.columns import CategoryColumn, Column, Inputs, take_inputs
 from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
+from logitfit.memory import reserve
 from logitfit.model import Equation
 from logitfit.threads import map_large
 
@@ -51,6 +52,7 @@ class Effects:
     @cached_property
     def averages(self) -> Floats:
         """Each feature's mean effect in training."""
+        reserve(3 * self.slopes.nbytes, f"Explaining {len(self.slopes):,} features")
         means = [0.0 if f.type == "category" else f.mean for f in self.equation.schema.features]
         averages = self.slopes * means
         averages[list(self._averages)] = list(self._averages.values())

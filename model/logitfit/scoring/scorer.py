@@ -11,6 +11,7 @@ from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError
 from logitfit.features.reading import Reader, Reading
 from logitfit.features.sources import kept_columns
+from logitfit.memory import reserve
 from logitfit.model import Equation
 from logitfit.options import Unknown
 from logitfit.scoring import explanations
@@ -22,6 +23,7 @@ MAX_SPARSE_CONTRIBUTIONS = 10_000_000
 _BATCH_ROWS = 65_536
 _BATCH_CELLS = 4_000_000
 _EXPLAINED_BATCH_CELLS = 250_000
+_ROW_BYTES, _SPARSE_REASON_BYTES = 64, 170
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,7 @@ class Scorer:
         done = 0
         warnings: list[str] = []
         for rows in self._pieces(batches, options):
+            reserve(self._piece_bytes(rows, options), "Scoring these rows")
             reading = self.reader.read(rows, options.unknown or self.equation.unknown, done)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
@@ -110,6 +113,14 @@ class Scorer:
             for start in range(0, count, size):
                 cut = slice(start, start + size)
                 yield Matrix(rows.values[cut], rows.names) if isinstance(rows, Matrix) else rows[cut]
+
+    def _piece_bytes(self, rows: Rows, options: ScoreOptions) -> int:
+        """Each value is read as a number, and copied about three times for each thing that is asked."""
+        asked = bool(options.interval) + options.explain + bool(options.reasons)
+        size = row_count(rows) * (self.cells_per_row(rows, options) * 8 * (1 + 3 * asked) + _ROW_BYTES)
+        if isinstance(rows, Matrix) and isinstance(rows.values, csr_array):
+            size += rows.values.nnz * (_SPARSE_REASON_BYTES if options.reasons else 12)
+        return size
 
     def margins(self, reading: Reading) -> Floats:
         return self.effects.margins(reading.inputs, reading.offset, reading.rows)

@@ -7,6 +7,7 @@ from scipy.special import expit
 from logitfit.data import Floats
 from logitfit.engine.design import Design
 from logitfit.engine.objective import Objective
+from logitfit.memory import reserve
 from logitfit.solvers.descent import line_search, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import solve_damped
@@ -30,6 +31,9 @@ def step_work(design: Design) -> float:
 
 
 def dense_rows(design: Design) -> Floats:
+    # The rows, two scaled copies at each step, and the system that those give.
+    size = 3 * 8 * design.rows * (design.size + design.rows)
+    reserve(size, f"Newton's method on {design.rows:,} rows of {design.size - 1:,} terms")
     return np.vstack([*design.sums_by_group(np.ones(design.rows), np.arange(design.rows))])
 
 

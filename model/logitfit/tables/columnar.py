@@ -1,19 +1,30 @@
 """Parquet and Arrow IPC. Each says how large it is before any of it is unpacked."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import pyarrow as pa
 from pyarrow import parquet
 
-from logitfit.features.arrays import is_nested, unusable
+from logitfit.features.arrays import is_nested, unusable, value_type
 from logitfit.features.facts import ENCODED, NO_FACTS, Facts
 from logitfit.features.sources import check_unique
-from logitfit.tables.ipc_sizes import FILE_MAGIC, unpacked_size
+from logitfit.memory import reserve
+from logitfit.tables.ipc_sizes import FILE_MAGIC, unpacked_sizes
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
-from logitfit.tables.reader import TableReader, labelled
+from logitfit.tables.reader import READING, TableReader, labelled
 
 _BATCH_CELLS, _PLAIN_TEXT_ROWS = 2_000_000, 4096
+# Each Parquet column's decoder holds a page and a dictionary, of about 1 MiB each, and its own state.
+_PAGES_BYTES, _DECODER_BYTES = 3 * 2**20, 10_000
+# Distinct text is hashed into a dictionary that grows by doubling.
+_COPIES_OF_TEXT = 3
+_SCRATCH_ROW_BYTES = 8
+# By Arrow's allocator.
+_ROUNDED_UP = 1.25
+_BYTES_WORTH_SAMPLING = 2**22
+_WIDTHS = {"BOOLEAN": 1, "INT64": 8, "INT96": 12, "DOUBLE": 8}
 
 
 class ParquetReader(TableReader):
@@ -27,7 +38,9 @@ class ParquetReader(TableReader):
         self._rows = sum(group.num_rows for group in groups)
         limits.check_shape(self._rows, len(leaves))
         as_numbers = self._rows * sum(max(8, leaf.length or 0) for leaf in leaves)
-        limits.check_unpacked(max(as_numbers, sum(group.total_byte_size for group in groups)), content.size)
+        self._group_bytes = [group.total_byte_size for group in groups]
+        limits.check_unpacked(max(as_numbers, sum(self._group_bytes)), content.size)
+        self._widths = {leaf.path: leaf.length or _WIDTHS.get(leaf.physical_type, 4) for leaf in leaves}
         # A categorical comes back as a dictionary anyway, and asking for one would lose its order.
         ordered = {field.name for field in self._schema if getattr(field.type, "ordered", False)}
         self._texts = [
@@ -51,11 +64,40 @@ class ParquetReader(TableReader):
         known = _facts(self._schema)
         # Lists are no use as features, and their size is not known in advance.
         flat = {field.name: None for field in self._schema if not is_nested(field.type)}
+        size = self._reserve([*flat], min(rows_at_once, self._rows))
         for batch in self._decoded([*flat], rows_at_once) if self._rows else [self._schema.empty_table()]:
             columns = [
                 batch[name] if name in flat else unusable(batch.num_rows) for name in self._schema.names
             ]
             yield labelled(_validated(pa.table(columns, self._schema.names)), self.options, known)
+            if rows_at_once < self._rows:
+                reserve(size, READING)
+
+    def _reserve(self, columns: list[str], rows: int) -> float:
+        """For the decoders and the first batch. Gives the size of a batch."""
+        group = max(self._group_bytes, default=0) * len(columns) / max(1, len(self._widths))
+        decoders = min(2 * group, len(columns) * _PAGES_BYTES) + len(columns) * _DECODER_BYTES
+        size: float = rows * (sum(self._widths.get(name, 8) for name in columns) + _SCRATCH_ROW_BYTES)
+        reserve(decoders + size, READING)
+        if texts := [*set(columns).intersection(self._texts)]:
+            size += _COPIES_OF_TEXT * self._text_bytes(texts) * rows / max(1, self._rows)
+            reserve(decoders + size, READING)
+        return size
+
+    def _text_bytes(self, texts: list[str]) -> float:
+        """Of the distinct texts. The file tells only its total, so the first rows tell their part of it."""
+        total = sum(self._group_bytes)
+        if total < _BYTES_WORTH_SAMPLING or not self._rows:
+            return float(total)
+        seen = 0.0
+        for first in islice(self._decoded(texts, _PLAIN_TEXT_ROWS), 1):
+            distinct = (column.unique().cast(value_type(column.type)) for column in first.columns)
+            seen = (
+                sum(each.nbytes + 12 * len(each) for each in distinct) * self._rows / max(1, first.num_rows)
+            )
+        # What the other columns cannot account for is text, whatever the first rows are like.
+        has_all = len(self._schema) == len(self._widths) and not any(map(is_nested, self._schema.types))
+        return float(max(min(seen, 2 * total), has_all * (total - self._rows * sum(self._widths.values()))))
 
     def _decoded(self, columns: list[str], rows_at_once: int) -> Iterator[pa.RecordBatch]:
         """Text stays a dictionary, so that one long value in many rows is held once."""
@@ -80,10 +122,16 @@ class ParquetReader(TableReader):
 
 class ArrowReader(TableReader):
     def whole(self) -> pa.Table:
-        return pa.concat_tables(self.batches())
+        return pa.concat_tables(self._read(all_at_once=True))
 
     def batches(self) -> Iterator[pa.Table]:
-        self.limits.check_unpacked(unpacked_size(self.content), self.content.size)
+        return self._read(all_at_once=False)
+
+    def _read(self, all_at_once: bool) -> Iterator[pa.Table]:
+        in_place, compressed = unpacked_sizes(self.content)
+        self.limits.check_unpacked(in_place + sum(compressed), self.content.size)
+        # In a stream, one batch is still held while the next is unpacked.
+        reserve(_ROUNDED_UP * sum(compressed if all_at_once else sorted(compressed)[-2:]), READING)
         if self.content[: len(FILE_MAGIC)].to_pybytes() == FILE_MAGIC:
             reader = pa.ipc.open_file(self.content)
             batches = map(reader.get_batch, range(reader.num_record_batches))

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from logitfit.errors import InputError
 from logitfit.features.wording import listed
+from logitfit.memory import reserve
 from logitfit.tables.limits import Limits
 
 ZIP = b"PK\x03\x04"
@@ -24,6 +25,7 @@ _CODECS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "xz": (rb"\xfd7zXZ\0", lzma.open),
     "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pa.CompressedInputStream(file, "zstd")),
 }
+_WINDOW_STEP = 2**23
 # What macOS and Windows add to a folder that they zip.
 _LITTER = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
 
@@ -59,5 +61,8 @@ def _spooled(packed: Any, size: int, limits: Limits, folder: Path | None) -> pa.
         while block := packed.read(2**20):
             limits.check_unpacked(file.tell() + len(block), size)
             file.write(block)
+            # A decoder's window fills as it goes, and in xz or zstd it may be long.
+            if file.tell() % _WINDOW_STEP < len(block):
+                reserve(_WINDOW_STEP, "Unpacking the file")
         file.flush()
         return pa.py_buffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if file.tell() else b"")

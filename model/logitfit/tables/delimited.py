@@ -16,6 +16,7 @@ from logitfit.features.conversion import file_marks
 from logitfit.features.facts import NO_FACTS, Facts
 from logitfit.features.numbers import holds
 from logitfit.features.wording import counted
+from logitfit.memory import reserve
 from logitfit.tables.header import Sample, check_header, shown_marks
 from logitfit.tables.layout import BLOCK_BYTES, find_layout, is_filler, without_filler_at_end
 from logitfit.tables.limits import Limits
@@ -26,10 +27,14 @@ from logitfit.tables.quoting import (
     without_backslashes,
     without_padding,
 )
-from logitfit.tables.reader import TableReader, column_names, labelled
+from logitfit.tables.reader import READING, TableReader, column_names, labelled
 from logitfit.tables.rows import check_no_header, empty_rows, ending_with_data, without_empty_end
+from logitfit.tables.sampling import Excerpt
 
 _BYTES_WORTH_PARSING_ON_SIGHT = 2**20
+# How many parsed blocks' worth each of Arrow's threads holds, and how many a stream does.
+_BLOCKS_A_THREAD, _BLOCKS_A_STREAM = 6, 16
+_CHUNK_BYTES = 1000
 
 
 class DelimitedReader(TableReader):
@@ -56,12 +61,14 @@ class DelimitedReader(TableReader):
         facts, table = replace(self._facts, shown=shown_marks(self._layout.rows)), None
         told = self.options.facts(self._names, [facts] * len(self._names))
         if measures := self._measures(told):
+            self._reserve_whole(measures)
             # Arrow parses these while it reads, unless a row further down holds something else.
             with suppress(pa.ArrowInvalid):
                 table = csv.read_csv(
                     self._body, **self._settings(measures, replace(told[0], own_missing_values=()))
                 )
         if table is None:
+            self._reserve_whole()
             with self._explained():
                 table, measures = csv.read_csv(self._body, **self._settings()), {}
         table = self._checked(table, 0, last=True)
@@ -84,14 +91,37 @@ class DelimitedReader(TableReader):
 
     def _checked_batches(self) -> Iterator[pa.Table]:
         held, done = None, 0
+        reserve(self._blocks_bytes(_BLOCKS_A_STREAM), READING)
         with self._explained():
             for batch in csv.open_csv(self._body, **self._settings()) if self._body.size else []:
                 if held is not None:
                     yield self._checked(held, done)
                     done += held.num_rows
+                    reserve(self._blocks_bytes(2), READING)
                 held = pa.Table.from_batches([batch])
         if held is not None:
             yield self._checked(held, done, last=True)
+
+    @cached_property
+    def _cells(self) -> float:
+        return Excerpt(self._body).count(b"\n" + self._layout.delimiter.encode())
+
+    def _blocks_bytes(self, blocks: int) -> float:
+        """A parsed block is its text and an offset for each cell. A short file is held about three times."""
+        share = min(3, blocks * BLOCK_BYTES / max(1, self._body.size))
+        return float(share * (self._body.size + 4 * self._cells))
+
+    def _reserve_whole(self, measures: Collection[str] = ()) -> None:
+        size, width = self._body.size, len(self._names)
+        sample = zip(self._names, zip(*self._layout.rows[:4], strict=False), strict=False)
+        lengths = {name: len(cells) + sum(map(len, cells)) for name, cells in sample}
+        texts = [length for name, length in lengths.items() if name not in measures]
+        # The search for empty rows copies a column of text.
+        text = size * ((sum(texts) + max(texts)) / sum(lengths.values()) if texts else 2)
+        # A number takes 8 bytes, and a text has an offset of 4 in place of its delimiter.
+        cells = self._cells * (3 + 5 * len(measures) / width)
+        chunks = width * (1 + size // BLOCK_BYTES) * _CHUNK_BYTES
+        reserve(text + cells + chunks + self._blocks_bytes(_BLOCKS_A_THREAD * pa.cpu_count()), READING)
 
     def _measures(self, told: list[Facts]) -> dict[str, tuple[str, ...]]:
         """A large file's columns of varied fractions, each with the words for a gap in its first rows.

@@ -120,11 +120,12 @@ def _reader(content: pa.Buffer, options: ReadOptions, limits: Limits) -> TableRe
         return WorkbookReader(content, options, limits, xls_sheets(content, limits))
     if head.startswith(ZIP):
         with zipfile.ZipFile(pa.BufferReader(content)) as archive:
-            limits.check_unpacked(sum(member.file_size for member in archive.infolist()), content.size)
+            size = sum(member.file_size for member in archive.infolist())
+            limits.check_unpacked(size, content.size)
             names = archive.namelist()
         if "xl/workbook.xml" in names:
             return WorkbookReader(content, options, limits, xlsx_sheets(content, limits))
-        return read_npz(content, limits)
+        return read_npz(content, size, limits)
     text = as_utf8(content)
     head = b"\0" if text is None else text[: 2**16].to_pybytes()
     if b"\0" in head[:1024].partition(b"\n")[0]:

@@ -11,15 +11,20 @@ from logitfit.errors import InputError
 from logitfit.features.arrays import is_text, value_type
 from logitfit.features.facts import Facts, described
 from logitfit.features.guess import UNNAMED, typed
+from logitfit.features.sizes import typing_bytes
 from logitfit.features.source import Source
 from logitfit.features.sources import Sources, stored_column
+from logitfit.features.wording import counted
+from logitfit.memory import reserve
 from logitfit.record import Record
 from logitfit.tables.files import read_file
 from logitfit.tables.limits import DEFAULT_LIMITS, Limits
 from logitfit.tables.options import ReadOptions
 from logitfit.tables.profile import ColumnProfile, profile_column
 from logitfit.tables.stored import write_rows
-from logitfit.threads import map_large
+from logitfit.threads import CORES, map_large
+
+_CELLS_A_ROUND, _MOST_ROUNDS = 2**23, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +55,10 @@ def ingest(
     options.check_types(rows)
     # Each column is let go once it is converted, so the table is never held twice.
     waiting = {index: rows.select([index]) for index in range(width)}
+    # How much of that memory is used again shows only afterwards, so a large table is reserved for in rounds.
+    step = CORES * max(2, -(-max(_CELLS_A_ROUND // count, -(-width // _MOST_ROUNDS)) // CORES))
+    rounds = [range(width)[start : start + step] for start in range(0, width, step)]
+    sizes = [typing_bytes(rows, places) for places in rounds]
     del rows
 
     def convert(index: int) -> tuple[Source, ColumnProfile]:
@@ -57,10 +66,14 @@ def ingest(
         profile = profile_column(source)
         return Source(source.name, stored_column(source), _with_summary(source, profile)), profile
 
+    converted = []
+    for places, size in zip(rounds, sizes, strict=True):
+        reserve(size, f"Storing {counted(count, 'row')} of {counted(width, 'column')}")
+        converted += map_large(convert, places, count * width)
     # A delimiter at the end of each line makes a column with neither name nor values.
     kept = [
         (source, profile)
-        for source, profile in map_large(convert, range(width), count * width)
+        for source, profile in converted
         if profile.missing < count or not UNNAMED.fullmatch(source.name)
     ]
     if not kept:

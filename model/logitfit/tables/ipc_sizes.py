@@ -38,7 +38,13 @@ class _Node:
 
 
 def unpacked_size(content: pa.Buffer) -> int:
-    total = 0
+    in_place, compressed = unpacked_sizes(content)
+    return in_place + sum(compressed)
+
+
+def unpacked_sizes(content: pa.Buffer) -> tuple[int, list[int]]:
+    """The size of the messages that are read in place, and of each compressed one."""
+    in_place, compressed = 0, []
     for message in _messages(content):
         batch = _Node(message.metadata, 0).follow().child(_MESSAGE_HEADER)
         if batch and message.type == "dictionary":
@@ -46,13 +52,14 @@ def unpacked_size(content: pa.Buffer) -> int:
         if batch is None or message.type not in ("dictionary", "record batch"):
             continue
         if batch.child(_BATCH_COMPRESSION) is None:
-            total += len(message.body or b"")
+            in_place += len(message.body or b"")
             continue
+        compressed.append(0)
         for buffer in batch.structs(_BATCH_BUFFERS, 16):
             offset, length = buffer.read("<Q"), buffer.read("<Q", 8)
             # A compressed buffer starts with its full length.
-            total += max(length, _Node(message.body, offset).read("<q") if length else 0)
-    return total
+            compressed[-1] += max(length, _Node(message.body, offset).read("<q") if length else 0)
+    return in_place, compressed
 
 
 def _messages(content: pa.Buffer) -> Iterator[pa.ipc.Message]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -12,9 +13,14 @@ import pyarrow as pa
 from logitfit.errors import InputError
 from logitfit.features.arrays import as_text, is_nested, table_of_json, table_of_records, unusable
 from logitfit.features.facts import Facts, facts_of
-from logitfit.tables.reader import TableReader, labelled
+from logitfit.memory import reserve
+from logitfit.tables.reader import READING, TableReader, labelled
+from logitfit.tables.sampling import Excerpt
 
 _BATCH_ROWS = 20_000
+_RESERVED_AT_ONCE = 2**21
+# As Python objects and as the parser's own nodes, beside two copies of the text.
+_VALUE_BYTES, _CONTAINER_BYTES = 66, 150
 
 
 class JsonReader(TableReader):
@@ -29,10 +35,15 @@ class JsonReader(TableReader):
             table = table_of_records(batch, self.limits, rows, names)
             rows, names = rows + len(batch), table.column_names
             self.limits.check_unpacked(8 * rows * len(names), self.content.size)
+            del batch  # Or it would be held beside the next.
             yield self._labelled(table)
 
     def whole(self) -> pa.Table:
+        reserve(8 * self._excerpt.count(b",\n"), READING)
         tables = list(self.batches())
+        reserve(
+            8 * sum(len(table) * (tables[-1].num_columns - table.num_columns) for table in tables), READING
+        )
         columns, known = {}, []
         # A batch has the columns of those before it first, and in their order.
         for place, name in enumerate(tables[-1].column_names):
@@ -45,12 +56,22 @@ class JsonReader(TableReader):
     def _labelled(self, table: pa.Table) -> pa.Table:
         return labelled(table, self.options, [*map(facts_of, table.schema)])
 
+    @cached_property
+    def _excerpt(self) -> Excerpt:
+        return Excerpt(self.content)
+
+    @cached_property
+    def _parsed_bytes(self) -> float:
+        objects = _VALUE_BYTES * self._excerpt.count(b",") + _CONTAINER_BYTES * self._excerpt.count(b"[{")
+        return float(2 * self.content.size + objects)
+
     def _document(self) -> Any:
         """The whole file, if it is one value that is not a single row."""
         with suppress(orjson.JSONDecodeError):
             orjson.loads(self.content[: 2**20].to_pybytes().lstrip().partition(b"\n")[0])
             if self.content.size > 2**20:
                 return None
+        reserve(self._parsed_bytes, READING)
         with suppress(orjson.JSONDecodeError):
             document = orjson.loads(memoryview(self.content).cast("B"))
             is_row = isinstance(document, dict) and not {list, dict}.issuperset(map(type, document.values()))
@@ -58,9 +79,13 @@ class JsonReader(TableReader):
         return None
 
     def _records(self) -> Iterator[Any]:
+        reserved = 0
         for number, line in enumerate(io.TextIOWrapper(pa.BufferReader(self.content), "utf-8"), 1):
+            if (reserved := reserved - len(line)) < 0:
+                reserved = _RESERVED_AT_ONCE
+                reserve(self._parsed_bytes * min(1, (len(line) + reserved) / self.content.size), READING)
             try:
-                if line.strip():
+                if not line.isspace():
                     yield orjson.loads(line)
             except orjson.JSONDecodeError as error:
                 raise InputError(

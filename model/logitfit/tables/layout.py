@@ -14,12 +14,16 @@ import pyarrow as pa
 from logitfit.errors import InputError
 from logitfit.features.dates import DAY_FIRST, parse_dates
 from logitfit.features.numbers import Numerals
+from logitfit.memory import reserve
 from logitfit.tables.header import SAMPLE_ROWS, header_row, numbered_names
+from logitfit.tables.reader import READING
 
 BLOCK_BYTES = 2**22
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_BYTES = 2**17
+# As lines, and then as a Python string for each cell.
+_SAMPLE_COPIES = 12
 _LINE_END = re.compile(rb"\r\n?|\n")
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]++([eE][+-]?\d+)?|NA|NaN|nan|\?")
 csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
@@ -81,6 +85,7 @@ def _first_lines(content: pa.Buffer, skipped: int) -> list[str]:
     head = content[:_SAMPLE_BYTES].to_pybytes()
     if head.count(b"\n") < 20 + skipped:
         head = content[:BLOCK_BYTES].to_pybytes()
+        reserve(len(head) * _SAMPLE_COPIES, READING)
     lines = list(islice(io.StringIO(head.decode(errors="ignore"), newline=""), skipped + SAMPLE_ROWS * 2 + 1))
     if len(head) < content.size:
         if len(lines) < 2:

@@ -1,6 +1,7 @@
 """Quotes that Arrow would misread: padded ones, those escaped with a backslash, and strays."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +11,24 @@ from logitfit.errors import InputError
 from logitfit.features.arrays import is_text
 from logitfit.features.numbers import holds
 from logitfit.features.wording import counted, quoted
+from logitfit.memory import reserve
 from logitfit.tables.header import Sample
+from logitfit.tables.reader import READING
+from logitfit.tables.sampling import Excerpt
 
 _SPARE_SPACES = re.compile(rb'("[^"]*")|(?<![^\r\n ]) +| +(?![^\r\n])')
 # Only a field that is well formed with backslashes is read that way, which leaves "C:\files\" as it is.
 _ESCAPED_FIELD = re.compile(rb'(?<![^\r\n,;|\t ])"[^"\\]*+(?:\\.[^"\\]*+)++"(?![^\r\n,;|\t ])', re.DOTALL)
 _MOST_SUSPECTS = 1000
+# A match, and the text before it, are each an object until all are joined.
+_MATCH_BYTES = 250
 
 
 def without_backslashes(content: pa.Buffer) -> pa.Buffer:
     """Spark and R write \\" for a quote, where RFC 4180 doubles it."""
     if not holds(content, b"\\") or not re.search(rb'\\"', _view(content)):
         return content
-    return pa.py_buffer(_ESCAPED_FIELD.sub(_doubled, content.to_pybytes()))
+    return _replaced(_ESCAPED_FIELD, _doubled, content)
 
 
 def without_padding(body: pa.Buffer, delimiter: str, has_quotes: bool) -> pa.Buffer:
@@ -30,11 +36,19 @@ def without_padding(body: pa.Buffer, delimiter: str, has_quotes: bool) -> pa.Buf
     mark = re.escape(delimiter.encode())
     if delimiter == " ":
         if re.search(rb"  |^ | \r?$", _view(body), re.MULTILINE):
-            body = pa.py_buffer(_SPARE_SPACES.sub(rb"\1", body.to_pybytes()))
+            body = _replaced(_SPARE_SPACES, rb"\1", body)
     # Arrow opens a quote only at the very start of a field.
     elif has_quotes and f'{delimiter} "'.encode() in body[:4096].to_pybytes():
-        body = pa.py_buffer(re.sub(rb'("[^"]*")|(?<=%s) +(?=")' % mark, rb"\1", body.to_pybytes()))
+        body = _replaced(re.compile(rb'("[^"]*")|(?<=%s) +(?=")' % mark), rb"\1", body)
     return body
+
+
+def _replaced(
+    pattern: re.Pattern[bytes], by: bytes | Callable[[re.Match[bytes]], bytes], content: pa.Buffer
+) -> pa.Buffer:
+    excerpt = Excerpt(content)
+    reserve(3 * content.size + len(pattern.findall(excerpt.text)) * excerpt.scale * _MATCH_BYTES, READING)
+    return pa.py_buffer(pattern.sub(by, content.to_pybytes()))
 
 
 def _view(body: pa.Buffer) -> memoryview:

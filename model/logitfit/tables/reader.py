@@ -12,6 +12,8 @@ from logitfit.features.sources import check_unique
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import ReadOptions
 
+READING = "Reading the file"
+
 _CACHED_SCHEMA_BYTES = 2**15
 
 

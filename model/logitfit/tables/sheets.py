@@ -14,10 +14,14 @@ import python_calamine as calamine
 import xlrd
 
 from logitfit.errors import InputError
+from logitfit.memory import reserve
 from logitfit.tables.limits import Limits
+from logitfit.tables.reader import READING
 
 _COLUMN, _ROW = re.compile(rb"""r=["']([A-Z]{1,8})\d"""), re.compile(rb"""r=["'][A-Z]*(\d{1,12})""")
 _BYTES_A_CELL = 32
+# A cell has a place in the parser's grid, in a row and in a column. A value takes a few times its size.
+_GRID_CELL_BYTES, _COPIES_OF_XML, _COPIES_OF_XLS = 56, 1.3, 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Sheet:
 
 
 def xlsx_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
-    _check_extent(content, limits)
+    reserve(_checked_size(content, limits), READING)
     book = calamine.CalamineWorkbook.from_filelike(pa.BufferReader(content))
 
     def load(name: str) -> Grid:
@@ -52,16 +56,26 @@ def xlsx_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
             )
 
 
-def _check_extent(content: pa.Buffer, limits: Limits) -> None:
-    """A sheet is unpacked as a full grid, so one far cell can cost gigabytes."""
+def _checked_size(content: pa.Buffer, limits: Limits) -> float:
+    """To read the largest sheet. It is unpacked as a full grid, so one far cell can cost gigabytes."""
+    largest = shared_bytes = shared_texts = most_uses = 0
     with zipfile.ZipFile(pa.BufferReader(content)) as archive:
         for member in archive.infolist():
-            rows = columns = 0
+            rows = columns = uses = 0
             with archive.open(member) as xml:
                 while block := xml.read(2**22) + xml.readline(2**12):
                     rows = max(rows, *map(int, {b"0", *_ROW.findall(block)}))
                     columns = max(columns, 0, *map(_column_number, set(_COLUMN.findall(block))))
+                    if member.filename.endswith("sharedStrings.xml"):
+                        shared_bytes, shared_texts = member.file_size, shared_texts + block.count(b"si>") // 2
+                    else:
+                        uses += block.count(b't="s"')
             limits.check_unpacked(rows * columns * _BYTES_A_CELL, content.size)
+            if "worksheets/" in member.filename:
+                largest = max(largest, rows * columns * _GRID_CELL_BYTES + member.file_size * _COPIES_OF_XML)
+                most_uses = max(most_uses, uses)
+    # Each cell gets copies of its own of a shared text.
+    return largest + shared_bytes * (1 + 3 * most_uses / max(1, shared_texts))
 
 
 def _column_number(letters: bytes) -> int:
@@ -70,6 +84,7 @@ def _column_number(letters: bytes) -> int:
 
 def xls_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
     """By xlrd, which unlike calamine can leave out the empty cells of a sheet whose size is not yet known."""
+    reserve(content.size * _COPIES_OF_XLS, READING)
     try:
         book = xlrd.open_workbook(
             file_contents=content.to_pybytes(), logfile=io.StringIO(), formatting_info=True, ragged_rows=True
@@ -83,6 +98,7 @@ def xls_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
 
     def load(sheet: Any) -> Grid:
         limits.check_unpacked(sheet.nrows * sheet.ncols * _BYTES_A_CELL, content.size)
+        reserve(sheet.nrows * sheet.ncols * _BYTES_A_CELL, READING)
         rows = ([_xls_value(cell, book) for cell in row] for row in sheet.get_rows())
         merged = [(range(top, bottom), range(left, right)) for top, bottom, left, right in sheet.merged_cells]
         return Grid([row + [""] * (sheet.ncols - len(row)) for row in rows], merged)

@@ -9,10 +9,13 @@ from scipy.sparse import coo_array, csr_array
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.features.vectors import check_matrix, checked_csr
+from logitfit.memory import reserve
 from logitfit.tables.limits import Limits
+from logitfit.tables.reader import READING
 
 
-def read_npz(content: pa.Buffer, limits: Limits) -> Matrix:
+def read_npz(content: pa.Buffer, unpacked: int, limits: Limits) -> Matrix:
+    reserve(unpacked, READING)
     with np.load(pa.BufferReader(content), allow_pickle=False) as arrays:
         layout = arrays["format"].item() if "format" in arrays else None
         layout = layout.decode() if isinstance(layout, bytes) else layout
@@ -24,6 +27,9 @@ def read_npz(content: pa.Buffer, limits: Limits) -> Matrix:
         limits.check_shape(rows, columns, sparse=True)
         data = _vector(arrays, "data", "biuf")
         limits.check_unpacked(8 * (rows + len(data)), content.size)
+        # The indices are read and then copied. The values may be widened, and another layout is copied whole.
+        each = 4 + 8 * (data.dtype not in (np.float32, np.float64)) + 12 * (layout != "csr")
+        reserve(unpacked - data.nbytes + each * len(data) + 8 * (rows + columns * (layout == "csc")), READING)
         data = data if data.dtype == np.float32 else data.astype(float, copy=False)
         if layout == "coo":
             # SciPy checks these indices itself.
