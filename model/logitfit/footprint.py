@@ -19,6 +19,7 @@ from logitfit.threads import CORES
 
 _COMPILING_BYTES = 150 * 2**20
 _HUGE_PAGE = 2**21
+_TILE_ROWS = 512
 # For each row: its weights and scores, and then the ranking that metrics are read from.
 _ROW_BYTES, _METRICS_ROW_BYTES = 40, 80
 # A fold of a penalty's path weights every row for its fit and for its test, on the host and on a device.
@@ -52,17 +53,19 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
     pages = long_arrays * CORES * _HUGE_PAGE
     held = _COMPILING_BYTES + design + pages + rows * _ROW_BYTES + terms * _TERM_BYTES
 
-    solving = rows * path_folds * _PATH_ROW_BYTES
-    if in_batches(training, options):
-        solving += training.observations() * _SHUFFLED_ROW_BYTES
     if terms <= MAX_HESSIAN_TERMS:
-        solving += hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
+        solving = hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
         solving += 8 * terms**2 * path_folds * bool(options.l1_ratio)
     else:
         solved = _solved_terms(training, schema)
-        solving += solver_bytes(solved) + solved * path_folds * _TERM_BYTES
+        solving = _solver_bytes(solved) + solved * path_folds * _TERM_BYTES
         solving += (design + inputs_bytes(inputs)) * (solved < terms)
-        held += _COMPILING_BYTES // 2 * bool(options.l1_ratio)  # A program for each size of Hessian.
+        held += 3 * design * min(CORES * _TILE_ROWS, rows // 2) // rows  # Each device works on a tile.
+    if validation:
+        solving += solving // 3  # The folds use again only part of what the first fit has freed.
+    solving += rows * path_folds * _PATH_ROW_BYTES
+    if in_batches(training, options):
+        solving += training.observations() * _SHUFFLED_ROW_BYTES
 
     # A covariance is a Python float in the model, and four matrices that it came from are still held.
     finishing = rows * _METRICS_ROW_BYTES + covariances * (32 + 4 * 16)
@@ -73,8 +76,8 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
     if validation:
         share = 1 - (validation.fraction or 1 / (validation.folds or 1))
         # A fold's design is kept for the next fit, so it is still there while the model is finished.
-        held += int(share * design) + pages + rows * _HELD_OUT_ROW_BYTES
-        solving += inputs_bytes(inputs) + terms * _FOLD_TERM_BYTES + covariances * 4 * 16
+        held += int(share * design) + _COMPILING_BYTES // 2 + pages + rows * _HELD_OUT_ROW_BYTES
+        solving += inputs_bytes(inputs) + terms * _FOLD_TERM_BYTES + covariances * 2 * 16
     return held + max(solving, finishing)
 
 
@@ -85,10 +88,10 @@ def with_the_rest(size: float, rows: int) -> float:
 
 def hessian_bytes(terms: int) -> int:
     """Each device sums its own, and the host factors a copy of the total."""
-    return (2 * CORES + 2) * 8 * terms**2 + CORES * 3 * 8 * 512 * terms
+    return (2 * CORES + 2) * 8 * terms**2 + CORES * 3 * 8 * _TILE_ROWS * terms
 
 
-def solver_bytes(terms: int) -> int:
+def _solver_bytes(terms: int) -> int:
     """Of L-BFGS, whose last steps each device holds several copies of."""
     return (350 + 650 * CORES) * terms
 
@@ -116,7 +119,8 @@ def _solved_terms(training: TrainingSet, schema: Schema) -> int:
     """A matrix's empty columns are left out if they are most of them. A sample of the means tells."""
     means = schema.term_means
     sample = means[:: len(means) // 2048 | 1]
-    share = np.count_nonzero(sample) / len(sample)
+    # Hashed values of either sign cancel in some columns that are not empty.
+    share = 1.2 * np.count_nonzero(sample) / len(sample)
     return int(len(means) * (share if isinstance(training.inputs, Matrix) and 0 < share < 0.5 else 1))
 
 

@@ -180,7 +180,8 @@ class Design:
         """The sum of weight · row in each group, for some groups at a time."""
         count, data = int(group.max()) + 1, self.data(weight, group.astype(float))
         at_once = min(power_of_two(max(count, 1024)), power_of_two(_MOST_GROUP_CELLS / self.layout.size))
-        reserve((len(self.layout.devices) + 1) * 8 * at_once * self.layout.size, "Summing the rows by group")
+        copies = 2 * len(self.layout.devices) + 2
+        reserve(copies * 8 * at_once * self.layout.size, "Summing the rows by group")
         for first in range(0, count, at_once):
             self.checkpoint()
             sums = fetch(data.mesh, passes.sums_by_group, data, np.int32(first), groups=at_once)

@@ -14,9 +14,7 @@ from logitfit.estimators.setup import Setup, set_up
 from logitfit.estimators.start import held, helpful_start
 from logitfit.estimators.ties import break_ties
 from logitfit.feasibility import penalty_folds
-from logitfit.footprint import solver_bytes
 from logitfit.limits import MAX_HESSIAN_TERMS
-from logitfit.memory import reserve
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Trace
@@ -42,9 +40,6 @@ def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
 
 
 def _fit(setup: Setup, trace: Trace) -> Estimate:
-    if (terms := setup.design.size - 1) > MAX_HESSIAN_TERMS:
-        # Only now is it certain how many columns are empty.
-        reserve(solver_bytes(terms), f"Solving for {terms:,} terms")
     aliased, separated = _diagnose(setup, trace)
     minimizer, basis = Minimizer(setup.objective, setup.options.solver), Basis(setup.objective, setup.free)
     restraint = restrain(setup, aliased, separated)

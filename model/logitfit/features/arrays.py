@@ -139,7 +139,7 @@ def _text_of(value: object) -> str:
 def _reserve_table(rows: int, columns: int, cell_bytes: int, first_values: Iterable[Any]) -> None:
     if rows * columns > _CELLS_WORTH_RESERVING:
         texts = sum(len(value) for value in first_values if type(value) is str) * rows / min(rows, 4)
-        size = columns * (rows * cell_bytes + _COLUMN_BYTES) + texts
+        size = columns * (rows * cell_bytes + _COLUMN_BYTES) + 2.5 * texts  # Its buffer grows by doubling.
         reserve(size, f"A table of {counted(rows, 'row')} and {counted(columns, 'column')}")
 
 

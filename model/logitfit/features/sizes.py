@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from logitfit.data import Matrix
+from logitfit.data import Ints, Matrix
 from logitfit.features.arrays import is_numeric, is_text, value_type
 from logitfit.features.columns import CategoryColumn, Inputs
 from logitfit.features.conversion import file_marks
@@ -18,7 +19,7 @@ from logitfit.threads import CORES
 
 _COLUMN_BYTES = 4000
 _SMALL_CELLS, _SMALL_CELL_BYTES = 2**16, 64
-_ROWS_WORTH_SAMPLING = 2**14
+_ROWS_WORTH_SAMPLING = 2**15
 # For each distinct text: Arrow's hashing and parsing, and for a level, the Python objects that sort it.
 _DISTINCT_BYTES, _LEVEL_BYTES = 100, 440
 
@@ -63,13 +64,13 @@ def _column_bytes(column: pa.ChunkedArray, facts: Facts) -> tuple[float, float]:
         return 8 * rows, joined + 8 * rows
     if not is_text(value_type(kind)):
         return 8 * rows, joined + 24 * rows
-    if rows < _ROWS_WORTH_SAMPLING:
-        return 8 * rows + joined, rows * _LEVEL_BYTES / 2
     if pa.types.is_dictionary(kind):
         distinct = max(1, sum(len(chunk.dictionary) for chunk in column.chunks))
         length = sum(chunk.dictionary.nbytes for chunk in column.chunks) / distinct
-        if joined:
+        if joined and min(distinct, rows) >= _ROWS_WORTH_SAMPLING:
             distinct = min(distinct, _distinct(_sample(column), rows))
+    elif rows < _ROWS_WORTH_SAMPLING:
+        return 8 * rows + joined, rows * _LEVEL_BYTES / 2
     else:
         sample, length = _sample(column), column.nbytes / rows
         if plain_numbers(sample, file_marks(facts).decimal, facts.gap_texts) is not None:
@@ -82,10 +83,14 @@ def _column_bytes(column: pa.ChunkedArray, facts: Facts) -> tuple[float, float]:
     return 4 * rows + texts * is_hashed, joined + 12 * rows + texts + min(distinct, rows) * each
 
 
-def _sample(column: pa.ChunkedArray) -> pa.Array:
+@lru_cache(maxsize=1)
+def _drawn(rows: int) -> Ints:
     """Enough rows that a column with half of its texts distinct shows dozens of repeats."""
-    rows, kind = len(column), value_type(column.type)
-    drawn = np.unique(np.random.default_rng(0).integers(rows, size=8 * math.isqrt(rows)))
+    return np.unique(np.random.default_rng(0).integers(rows, size=8 * math.isqrt(rows)))
+
+
+def _sample(column: pa.ChunkedArray) -> pa.Array:
+    drawn, kind = _drawn(len(column)), value_type(column.type)
     # Arrow would join the chunks to take from them all at once.
     starts = np.cumsum([0, *map(len, column.chunks)])
     parts = zip(column.chunks, np.split(drawn, np.searchsorted(drawn, starts[1:-1])), starts, strict=False)
