@@ -29,7 +29,7 @@ _HELD_OUT_ROW_BYTES = 40
 # The training profile holds two copies of up to this many of a dense matrix's rows.
 _PROFILED_ROWS = 3000
 # For each term: the vectors that describe it, and the Python objects that a fold's schema has for it.
-_TERM_BYTES, _FOLD_TERM_BYTES = 100, 250
+_TERM_BYTES, _FOLD_TERM_BYTES = 160, 250
 # A stored model is held three times: as JSON, and as the database's driver and the database copy that.
 _JSON_COPIES, _JSON_NUMBER_BYTES, _JSON_FEATURE_BYTES = 3, 22, 75
 

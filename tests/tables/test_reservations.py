@@ -108,6 +108,16 @@ def test_a_parquet_file_first_reserves_what_it_unpacks_to():
     assert claims(partial(read_file, content, NO_OPTIONS))[0][0] >= 8_000_000
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY"])
+def test_a_large_parquet_file_reserves_its_text_of_every_type(stored, encoding):
+    texts = pa.array([f"{row:x} {'text' * 10}" if row % 9 else None for row in range(40_000)])
+    kinds = [pa.string(), pa.large_string(), pa.binary(), pa.string_view(), pa.json_()]
+    rows = pa.table({f"c{place}": texts.cast(kind) for place, kind in enumerate(kinds)})
+    content = written(partial(parquet.write_table, use_dictionary=False, column_encoding=encoding), rows)
+    assert largest_claim(partial(read_file, content, NO_OPTIONS)) > 5 * texts.nbytes
+    assert stored(content).shape == rows.shape
+
+
 def test_rows_with_keys_of_their_own_reserve_the_whole_table():
     [(size, purpose)] = claims(partial(table_of_json, [{f"k{row}": 1} for row in range(300)], Limits()))
     assert size >= 16 * 300**2

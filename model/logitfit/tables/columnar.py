@@ -6,7 +6,7 @@ from itertools import islice
 import pyarrow as pa
 from pyarrow import parquet
 
-from logitfit.features.arrays import is_nested, unusable, value_type
+from logitfit.features.arrays import is_nested, is_text, unusable, value_type
 from logitfit.features.facts import ENCODED, NO_FACTS, Facts
 from logitfit.features.sources import check_unique
 from logitfit.memory import reserve
@@ -91,7 +91,10 @@ class ParquetReader(TableReader):
             return float(total)
         seen = 0.0
         for first in islice(self._decoded(texts, _PLAIN_TEXT_ROWS), 1):
-            distinct = (column.unique().cast(value_type(column.type)) for column in first.columns)
+            distinct = (
+                column.unique().cast(kind) if is_text(kind := value_type(column.type)) else column
+                for column in _validated(pa.table(first)).columns
+            )
             seen = (
                 sum(each.nbytes + 12 * len(each) for each in distinct) * self._rows / max(1, first.num_rows)
             )

@@ -58,7 +58,7 @@ def xlsx_sheets(content: pa.Buffer, limits: Limits) -> Iterator[Sheet]:
 
 def _checked_size(content: pa.Buffer, limits: Limits) -> float:
     """To read the largest sheet. It is unpacked as a full grid, so one far cell can cost gigabytes."""
-    largest = shared_bytes = shared_texts = most_uses = 0
+    largest, shared_bytes, shared_texts, most_uses = 0.0, 0, 0, 0
     with zipfile.ZipFile(pa.BufferReader(content)) as archive:
         for member in archive.infolist():
             rows = columns = uses = 0
