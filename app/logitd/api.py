@@ -1,13 +1,17 @@
 """The HTTP application."""
 
 import asyncio
+import itertools
+import os
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 import pyarrow as pa
 import structlog
 from fastapi import Depends, FastAPI
+from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp
 
 from logitd.aliases.routes import router as aliases
@@ -24,7 +28,10 @@ from logitd.inference_protocol.routes import router as inference_protocol
 from logitd.jobs.routes import router as jobs
 from logitd.models.routes import router as models
 from logitd.predictions.routes import router as predictions
+from logitd.processes.budget import UNCLAIMED_BYTES, give_back
+from logitd.processes.ledger import resident
 from logitd.services import Services
+from logitfit.threads import CORES
 
 ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports)
 # Probes, scrapers and clients of many makes add query options of their own.
@@ -62,10 +69,12 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         loop.call_soon_threadsafe(services.waiters.wake, job_id)
 
     services.signals.listen(model=services.models.doubt, ended=wake_waiters)
-    chores = [asyncio.create_task(services.models.keep_fresh()), asyncio.create_task(_keep_tidy(services))]
+    loop.set_default_executor(ThreadPoolExecutor(CORES + 4, "scoring"))
+    work = [services.models.keep_fresh(), services.waiters.keep_watch(services.database)]
+    work += [_keep_tidy(services), _keep_lean(services)]
     if services.settings.warm_up:
-        warming = (asyncio.to_thread(_finish_importing), services.helpers.run(_finish_importing))
-        chores += map(asyncio.create_task, warming)
+        work += [asyncio.to_thread(_finish_importing), services.helpers.run(_finish_importing)]
+    chores = list(map(asyncio.create_task, work))
     try:
         yield
     finally:
@@ -79,10 +88,25 @@ def _finish_importing() -> None:
     pa.array([0])
 
 
+async def _keep_lean(services: Services) -> None:
+    """Gives memory back once it is no longer used, and sooner if a task is waiting for it."""
+    lean = resident(os.getpid())
+    for second in itertools.count():
+        await asyncio.sleep(1)
+        services.helpers.retire_idle()
+        if services.budget.ledger.is_short:
+            await asyncio.to_thread(services.models.evict_large)
+        if second % 5 == 0 and resident(os.getpid()) > lean + UNCLAIMED_BYTES:
+            await asyncio.to_thread(give_back)
+            lean = resident(os.getpid())
+        lean = min(lean, resident(os.getpid()))
+        services.budget.note_rest(spare=services.models.spare_bytes())
+
+
 async def _keep_tidy(services: Services) -> None:
     while True:
         await asyncio.sleep(min(60, services.settings.orphan_grace_seconds))
         try:
-            await asyncio.to_thread(sweep_local, services)
+            await run_in_threadpool(sweep_local, services)
         except Exception:
             structlog.get_logger().warning("upkeep failed, and will be tried again", exc_info=True)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 import structlog
 
 from logitd.backend import Backend
+from logitd.database.disk import keep_reserve
 from logitd.database.engine import upsert
 from logitd.database.tables import UNFINISHED, counters, datasets, jobs
 from logitd.storage import FOLDERS, BucketStorage, dataset_key, input_key
@@ -62,5 +63,6 @@ def _other_owners(backend: Backend) -> list[str]:
 def sweep_local(backend: Backend) -> None:
     """Scratch folders and copies, which only this machine can see."""
     backend.storage.sweep_scratch()
+    keep_reserve(backend.settings)
     if isinstance(backend.storage, BucketStorage):
         backend.storage.trim_copies(needed_keys(backend))

@@ -10,6 +10,7 @@ import sqlalchemy.exc
 from obstore.exceptions import BaseError as StorageError
 from pydantic import BaseModel, ValidationError
 
+from logitd.database.postgresql import READ_ONLY
 from logitfit.errors import LogitError, TooLargeError
 
 MAX_ERRORS = 20
@@ -17,6 +18,8 @@ MAX_DETAIL = 1500
 _SHOULD_BE = "Input should be "
 # pydantic puts the member of a union that it tried into an error's path.
 _UNION_MEMBER = re.compile(r"(constrained-)?(bool|int|float|str)|[a-z-]+\[.*\]|Start|Costs")
+# obstore has classes for these, but does not use them for listings and uploads in parts.
+_REFUSED = re.compile(r"401 Unauthorized|403 Forbidden|<Code>(InvalidToken|ExpiredToken)</Code>")
 _RETRY_SOON = {"Retry-After": "2"}
 
 
@@ -104,6 +107,14 @@ def as_problem(error: BaseException) -> Problem | None:
             | sqlalchemy.exc.TimeoutError()
         ):
             return Problem(503, "The database is not available. Try again shortly.", headers=_RETRY_SOON)
+        case sqlalchemy.exc.DBAPIError() if getattr(error.orig, "sqlstate", "") == READ_ONLY:
+            return Problem(503, "The database is read-only. Try again shortly.", headers=_RETRY_SOON)
+        case StorageError() if _REFUSED.search(str(error)):
+            return Problem(
+                502,
+                "The object store refused the service's credentials. Check AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY or the role, and their rights to the bucket in LOGITD_STORAGE_URL.",
+            )
         case StorageError():
             return Problem(503, "The object store is not available. Try again shortly.", headers=_RETRY_SOON)
     return None

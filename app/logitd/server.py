@@ -1,23 +1,27 @@
 """`logitd serve` and `logitd worker`. Imports are late, so that the API never loads JAX."""
 
 import gc
+import multiprocessing
 import os
 import shutil
 import signal
 import socket
 import time
 from collections.abc import Callable
-from types import FrameType
+from contextlib import suppress
 
 import sqlalchemy as sa
 import structlog
 import uvicorn
+from logitfit.machine import cores
 
+from logitd.database.disk import draw_on_reserve, keep_reserve
 from logitd.database.engine import create_engine
 from logitd.database.migrate import NewerDatabaseError, migrate
 from logitd.http.access import is_loopback
 from logitd.logs import configure_logs
-from logitd.processes import Supervised, stop_with_parent, yield_the_cpu
+from logitd.processes.children import Supervised, stop_with_parent, yield_the_cpu
+from logitd.processes.ledger import WORKER_ROW, Ledger
 from logitd.settings import Settings
 
 log = structlog.get_logger()
@@ -32,10 +36,17 @@ def serve(settings: Settings) -> None:
         )
     _prepare_database(settings)
     listener = _listen(settings)
-    children = [] if settings.no_worker else [Supervised(run_worker, settings)]
+    ledger, patience = (
+        Ledger(settings.memory_limit, settings.api_processes),
+        2 * settings.worker_timeout_seconds,
+    )
+    children = [] if settings.no_worker else [Supervised(patience, run_worker, settings, ledger)]
     if settings.api_processes > 1:
         _share_metrics(settings, listener)
-        children += [Supervised(run_api, settings, listener) for _ in range(settings.api_processes - 1)]
+        children += [
+            Supervised(patience, run_api, settings, ledger, index, listener)
+            for index in range(1, settings.api_processes)
+        ]
 
     def stop_children() -> None:
         for child in children:
@@ -44,44 +55,53 @@ def serve(settings: Settings) -> None:
     host, port = listener.getsockname()[:2]
     log.info("listening", docs=f"http://{f'[{host}]' if ':' in host else host}:{port}/docs")
     try:
-        run_api(settings, listener, stop_children)
+        run_api(settings, ledger, 0, listener, stop_children)
     finally:
         stop_children()
         for child in children:
             child.wait(settings.drain_seconds)
+    # Python would wait for every thread, and one may be in a call whose request is gone.
+    os._exit(0)
 
 
 def work(settings: Settings) -> None:
     configure_logs(settings)
     _prepare_database(settings)
-    run_worker(settings)
+    run_worker(settings, Ledger(settings.memory_limit))
 
 
-def run_worker(settings: Settings) -> None:
-    configure_logs(settings)
-    stop_with_parent(signal.SIGTERM)
-    yield_the_cpu()
+def run_worker(settings: Settings, ledger: Ledger) -> None:
+    _set_up_process(settings)
+    if multiprocessing.parent_process():
+        yield_the_cpu()
     # JAX would otherwise take three quarters of a card's memory at its first use.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from logitd.backend import open_backend
+    from logitd.processes.budget import Budget
     from logitd.worker.runner import Worker
 
     gc.freeze()
-    Worker(open_backend(settings)).run()
+    Worker(open_backend(settings), Budget(ledger, WORKER_ROW)).run()
 
 
-def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], None] = lambda: None) -> None:
-    configure_logs(settings)
-    stop_with_parent(signal.SIGTERM)
+def run_api(
+    settings: Settings,
+    ledger: Ledger,
+    index: int,
+    listener: socket.socket,
+    on_stop: Callable[[], None] = lambda: None,
+) -> None:
+    _set_up_process(settings)
     from logitd.api import create_app
     from logitd.http.protocol import Protocol
     from logitd.services import open_services
 
-    services = open_services(settings)
+    services = open_services(settings, ledger, index)
+    Protocol.read_timeout = settings.read_timeout_seconds
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            services.waiters.draining = True
+            services.waiters.drain()
             on_stop()
             await super().shutdown(sockets)
 
@@ -99,18 +119,23 @@ def run_api(settings: Settings, listener: socket.socket, on_stop: Callable[[], N
     )
     # Having drained, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, _exit)
+        signal.signal(number, signal.default_int_handler)
     # Left to the collector, the imported modules would cost some request a pause of tens of milliseconds.
     gc.freeze()
-    Server(config).run([listener])
+    with suppress(KeyboardInterrupt):
+        Server(config).run([listener])
 
 
-def _exit(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(0)
+def _set_up_process(settings: Settings) -> None:
+    configure_logs(settings)
+    stop_with_parent(signal.SIGTERM)
+    # Arrow and BLAS would start a thread for each of the host's cores, whatever the container may use.
+    os.environ.setdefault("OMP_NUM_THREADS", str(cores()))
 
 
 def _prepare_database(settings: Settings) -> None:
     try:
+        draw_on_reserve(settings)
         database = create_engine(settings)
         while not _migrated(database):
             time.sleep(1)
@@ -119,6 +144,7 @@ def _prepare_database(settings: Settings) -> None:
     except OSError as error:
         raise SystemExit(f"Cannot use the data folder {settings.data_dir}: {error.strerror}.") from None
     database.dispose()
+    keep_reserve(settings)
 
 
 def _migrated(database: sa.Engine) -> bool:

@@ -1,7 +1,14 @@
-"""What a route is given to work with."""
+"""What a route is given to work with.
 
+No call to the database or the store runs on the event loop's own threads, which score. Those that need
+only the database share FastAPI's threads with the plain routes, and those that need stored files have theirs.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, TypeVar, TypeVarTuple
 
 from fastapi import Depends, Request
 
@@ -9,27 +16,42 @@ from logitd.backend import Backend, open_backend
 from logitd.jobs.queue import JobQueue
 from logitd.jobs.waiting import Waiters
 from logitd.models.cache import ModelCache
-from logitd.processes import Helpers
+from logitd.processes.budget import Budget
+from logitd.processes.helpers import Helpers
+from logitd.processes.ledger import Ledger, api_row
 from logitd.settings import Settings
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass(frozen=True)
 class Services(Backend):
+    budget: Budget
     models: ModelCache
     queue: JobQueue
     helpers: Helpers
     waiters: Waiters = field(default_factory=Waiters)
+    _file_threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "files"))
+
+    async def with_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.wrap_future(self._file_threads.submit(lambda: call(*arguments)))
 
     def close(self) -> None:
         self.helpers.close()
         super().close()
 
 
-def open_services(settings: Settings) -> Services:
-    backend = open_backend(settings)
-    models = ModelCache(backend.database, settings.max_cached_models, settings.max_cached_model_bytes)
+def open_services(settings: Settings, ledger: Ledger, index: int) -> Services:
+    """For the API process with that index."""
+    backend, budget = open_backend(settings), Budget(ledger, api_row(index))
+    budget.enter()
     return Services(
-        **vars(backend), models=models, queue=JobQueue(backend.database), helpers=Helpers(settings)
+        **vars(backend),
+        budget=budget,
+        models=ModelCache(backend, budget),
+        queue=JobQueue(backend.database),
+        helpers=Helpers(settings, ledger, api_row(index) + 1),
     )
 
 

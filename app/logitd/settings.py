@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from logitfit.machine import memory_bytes
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
@@ -37,6 +38,7 @@ class Settings(BaseSettings):
     predict_keys: Keys = []
     no_auth: bool = False
 
+    memory_limit: ByteSize = Field(default_factory=lambda: ByteSize(memory_bytes()), gt=0)
     max_json_bytes: PositiveInt = 512 * MIB
     max_upload_bytes: PositiveInt = 16 * GIB
     max_unpacked_bytes: PositiveInt = Limits.unpacked_bytes
@@ -57,6 +59,7 @@ class Settings(BaseSettings):
 
     worker_timeout_seconds: PositiveFloat = 10
     orphan_grace_seconds: PositiveFloat = 3600
+    read_timeout_seconds: PositiveFloat = 30
     drain_seconds: PositiveInt = 20
     warm_up: bool = True
 
@@ -78,6 +81,10 @@ class Settings(BaseSettings):
     @classmethod
     def _ignore_case(cls, level: str) -> str:
         return level.lower()
+
+    @property
+    def scratch_dir(self) -> Path:
+        return self.data_dir.resolve() / "scratch"
 
     @property
     def has_keys(self) -> bool:

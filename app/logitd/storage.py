@@ -7,16 +7,24 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
+import structlog
+from obstore.exceptions import BaseError, GenericError
 from obstore.store import S3Store
 
+from logitd.breaker import Breaker
+from logitd.checksums import is_intact
 from logitd.problems import Problem
 from logitd.settings import Settings
 
 FOLDERS = ("datasets", "inputs")
+# A failed upload in parts waits this long twice: for a part, and then to abort.
+_SILENCE = timedelta(seconds=15)
+_PARTS_AT_ONCE = 4
 _IN_USE_SECONDS = 30
 _TIME_TO_LOCK_SECONDS = 3
 
@@ -31,7 +39,7 @@ def input_key(job_id: str) -> str:
 
 class Storage(ABC):
     def __init__(self, settings: Settings) -> None:
-        self.scratch_folder = settings.data_dir.resolve() / "scratch"
+        self.scratch_folder = settings.scratch_dir
         self.scratch_folder.mkdir(parents=True, exist_ok=True)
 
     @contextmanager
@@ -51,6 +59,24 @@ class Storage(ABC):
                 if folder.stat().st_mtime < time.time() - _TIME_TO_LOCK_SECONDS:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder, ignore_errors=True)
+
+    def checked_path(self, key: str) -> Path:
+        """`path`, for a file with a checksum. Raises a 410 problem if it is missing or damaged."""
+        try:
+            if is_intact(file := self.path(key)) or (
+                self._drop_copy(key) and is_intact(file := self.path(key))
+            ):
+                return file
+            fault = "is damaged: it does not match its checksum"
+        except FileNotFoundError:
+            fault = "is missing. The API and its workers must share one data folder or bucket"
+        raise Problem(
+            410, f"The stored file {key} {fault}. Send the rows again, or restore it from a backup."
+        )
+
+    def _drop_copy(self, key: str) -> bool:
+        """Says whether `path` would now fetch the file afresh."""
+        return False
 
     @abstractmethod
     def put(self, key: str, file: Path) -> None:
@@ -104,17 +130,23 @@ class BucketStorage(Storage):
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
         self._bucket = S3Store.from_url(
             url,
-            client_options={"timeout": timedelta(hours=1), "allow_http": endpoint.startswith("http://")},
-            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=15)},
+            client_options={
+                "timeout": timedelta(hours=1),
+                "read_timeout": _SILENCE,
+                "allow_http": endpoint.startswith("http://"),
+            },
+            retry_config={"max_retries": 4, "retry_timeout": _SILENCE / 2},
         )
+        self._breaker, self._deleter = Breaker(BaseError, GenericError), ThreadPoolExecutor(1, "deleter")
         self._copies = FolderStorage(settings, settings.data_dir.resolve() / "copies")
         self._copy_budget = settings.max_cached_file_bytes
 
     def put(self, key: str, file: Path) -> None:
         try:
-            self._bucket.put(key, file)
+            with self._breaker.guard():
+                self._bucket.put(key, file, max_concurrency=_PARTS_AT_ONCE)
         except FileNotFoundError:
-            raise Problem(503, "The bucket in LOGITD_STORAGE_URL does not exist. Create it.") from None
+            raise Problem(502, "The bucket in LOGITD_STORAGE_URL does not exist. Create it.") from None
         self._copies.put(key, file)
 
     def path(self, key: str) -> Path:
@@ -122,14 +154,26 @@ class BucketStorage(Storage):
             os.utime(copy := self._copies.path(key))
             return copy
         with self.scratch() as folder:
-            with (folder / "copy").open("wb") as file:
-                file.writelines(self._bucket.get(key).stream())
+            with (folder / "copy").open("wb") as file, self._breaker.guard():
+                file.writelines(self._bucket.get(key).stream(min_chunk_size=2**20))
             self._copies.put(key, folder / "copy")
         return self._copies.path(key)
 
     def delete(self, key: str) -> None:
+        """In the background, so that nothing waits for the store. What fails is left for the sweep."""
         self._copies.delete(key)
-        self._bucket.delete(key)
+        self._deleter.submit(self._delete, key)
+
+    def _delete(self, key: str) -> None:
+        try:
+            with self._breaker.guard():
+                self._bucket.delete(key)
+        except Exception:
+            structlog.get_logger().warning("a file is left for the next sweep", key=key, exc_info=True)
+
+    def _drop_copy(self, key: str) -> bool:
+        self._copies.delete(key)
+        return True
 
     def listing(self, folder: str) -> dict[str, float]:
         return {

@@ -6,10 +6,13 @@ import pytest
 
 from logitd.database.migrate import migrate
 from logitd.models.cache import ModelCache
+from logitd.models.document import Document
 from logitd.models.service import pack, publish
-from logitd.models.version import read_model
+from logitd.processes.budget import Budget
+from logitd.processes.ledger import Ledger
 from logitfit.data import Examples, Matrix
 from logitfit.features.schema import CategoryFeature, NumberFeature
+from logitfit.model import Covariance
 from logitfit.training import train
 from tests.support.examples import TOY, YS
 from tests.support.service import wait_until
@@ -20,27 +23,34 @@ def model():
     return train(Examples(Matrix(np.array(TOY["X"], dtype=float)), YS))
 
 
+def new_cache(backend, most_refs, most_bytes):
+    limits = {"max_cached_models": most_refs, "max_cached_model_bytes": most_bytes}
+    backend = replace(backend, settings=backend.settings.model_copy(update=limits))
+    return ModelCache(backend, Budget(Ledger(2**40), 0))
+
+
 def test_a_change_is_noticed_even_if_its_signal_is_lost(backend, model):
     migrate(backend.database)
-    cache = ModelCache(backend.database, most_refs=4, most_bytes=2**20)
+    cache = new_cache(backend, most_refs=4, most_bytes=2**20)
 
     async def scenario():
         checking = asyncio.create_task(cache.keep_fresh())
-        publish(backend, "m", model)
+        publish(backend, "m", pack(model))
         first, again = await asyncio.gather(cache.get("m"), cache.get("m"))
-        assert first is again is cache.fetch("m:1") and first.model == model
-        publish(backend, "m", model)
+        assert first is again is cache.fetch("m:1") and cache.model(first) == model
+        publish(backend, "m", pack(model))
         await asyncio.to_thread(wait_until, lambda: cache.fetch("m").ref == "m:2")
         checking.cancel()
 
     asyncio.run(scenario())
+    wait_until(lambda: not backend.database.pool.checkedout())
 
 
 @pytest.mark.parametrize(("most_refs", "most_models"), [(2, 9), (9, 2)])
 def test_the_least_recently_used_ref_makes_room(backend, model, most_refs, most_models):
     migrate(backend.database)
-    cache = ModelCache(backend.database, most_refs, most_models * len(pack(model).document))
-    refs = [publish(backend, "m", model).ref for _ in range(3)]
+    cache = new_cache(backend, most_refs, most_models * len(pack(model).document))
+    refs = [publish(backend, "m", pack(model)) for _ in range(3)]
     for ref in (refs[0], refs[1], refs[0], refs[2]):
         cache.fetch(ref)
     assert [bool(cache.cached(ref)) for ref in refs] == [True, False, True]
@@ -48,11 +58,11 @@ def test_the_least_recently_used_ref_makes_room(backend, model, most_refs, most_
 
 def test_a_model_bigger_than_the_cache_is_still_kept(backend, model):
     migrate(backend.database)
-    cache = ModelCache(backend.database, most_refs=9, most_bytes=1)
-    assert cache.fetch(publish(backend, "m", model).ref) is cache.cached("m:1")
+    cache = new_cache(backend, most_refs=9, most_bytes=1)
+    assert cache.fetch(publish(backend, "m", pack(model))) is cache.cached("m:1")
 
 
-def test_a_wide_model_reads_back_as_it_was_stored(model):
+def test_a_wide_model_reads_back_as_it_was_stored(backend, model, monkeypatch):
     features = [NumberFeature(name=f"x{n}", mean=n / 7) for n in range(5000)]
     features.append(NumberFeature(name="when", type="date", mean=1e300, date_format="%d/%m/%Y"))
     features.append(CategoryFeature(name="größe", levels=["a", "\0"], shares=[0.5, 0.5], reference="a"))
@@ -63,6 +73,15 @@ def test_a_wide_model_reads_back_as_it_was_stored(model):
         hyperparameters=replace(model.hyperparameters, bounds={"x0": (None, 1.0)}),
         positive=True,
         negative="no",
+        covariance=Covariance(type="model", std_errors=[None, 0.1], centred=[1 / 3, -1e-300, 7.0]),
     )
-    document = pack(wide).document
-    assert read_model(document) == wide and pack(read_model(document)).document == document
+    monkeypatch.setattr("logitd.models.service._PART_BYTES", 100_000)
+    migrate(backend.database)
+    cache = new_cache(backend, 9, 2**30)
+    document = cache.fetch(publish(backend, "m", pack(wide))).document
+    assert document.content.read_bytes() == pack(wide).document
+    for each in (document, Document(pack(wide).document, document.size)):
+        assert each.model() == replace(wide, covariance=replace(wide.covariance, centred=[]))
+        assert each.covariance() == wide.covariance
+    del cache, document
+    wait_until(lambda: not list(backend.storage.scratch_folder.iterdir()))

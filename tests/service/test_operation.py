@@ -89,10 +89,9 @@ def test_an_unexpected_error_is_logged_without_its_message(fault):
 @pytest.mark.skipif(not psutil.LINUX, reason="reads memory maps")
 def test_the_api_process_has_no_jax_and_the_worker_yields_to_it(api, service):
     api.predict(api.train(**TOY)["ref"], X=[[1]])
-    main, *children = service.family()
-    [worker] = [child for child in children if any("jaxlib" in part.path for part in child.memory_maps())]
+    main, worker = service.family()[0], service.worker()
     assert not any("jaxlib" in part.path for part in main.memory_maps())
-    assert worker.nice() > main.nice()
+    assert main.nice() < worker.nice() <= main.nice() + 3
 
 
 def test_unknown_routes_and_methods_are_problems(api):

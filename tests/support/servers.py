@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import psycopg
 import pytest
 from obstore.store import S3Store
@@ -30,6 +31,23 @@ def find_program(name):
     if not (found := shutil.which(name, path=os.pathsep.join(map(str, folders)))):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return Path(found).resolve()
+
+
+@contextmanager
+def frozen(process):
+    """It and its children neither answer nor close their connections, as when a machine hangs."""
+    parent = psutil.Process(process.pid)
+    parent.suspend()
+    family = [parent, *parent.children(recursive=True)]
+    try:
+        for each in family:
+            with suppress(psutil.NoSuchProcess):
+                each.suspend()
+        yield
+    finally:
+        for each in family:
+            with suppress(psutil.NoSuchProcess):
+                each.resume()
 
 
 class Postgres:
@@ -63,13 +81,13 @@ class Postgres:
             "-k",
             "",
         ]
-        self._process = subprocess.Popen(command, cwd=self._folder, stderr=subprocess.DEVNULL, **self._run_as)
+        self.process = subprocess.Popen(command, cwd=self._folder, stderr=subprocess.DEVNULL, **self._run_as)
         wait_until(self._answers)
 
     def stop(self):
         """Abruptly: the next start has to recover from the log."""
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait()
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
 
     def new_database(self):
         """Its URL."""
@@ -82,7 +100,7 @@ class Postgres:
         return f"postgresql://logitd@127.0.0.1:{self.port}/{database}"
 
     def _answers(self):
-        assert self._process.poll() is None, "PostgreSQL ended"
+        assert self.process.poll() is None, "PostgreSQL ended"
         with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
             return True
 
@@ -130,7 +148,7 @@ class ObjectStore:
             "volume.minFreeSpace": "100MiB",
         }
         command = [self._program, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             command, cwd=self._folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         try:
@@ -141,8 +159,8 @@ class ObjectStore:
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
         shutil.rmtree(self._folder)
 
     def new_url(self):
@@ -156,7 +174,7 @@ class ObjectStore:
         return {item["path"] for item in self.client(url).list().collect()}
 
     def _makes_bucket(self, filer_port):
-        assert self._process.poll() is None, "SeaweedFS ended"
+        assert self.process.poll() is None, "SeaweedFS ended"
         with suppress(httpx.TransportError), httpx.Client(trust_env=False) as client:
             client.get(self.environment["AWS_ENDPOINT_URL"])
             return client.post(f"http://127.0.0.1:{filer_port}/buckets/logitd/").is_success

@@ -47,6 +47,10 @@ def refused(reply, *words, status=422):
     return problem["detail"]
 
 
+def _has_jax(process):
+    return any("jaxlib" in part.path for part in process.memory_maps())
+
+
 class Api(httpx.Client):
     def __init__(self, url, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -121,6 +125,16 @@ class Process:
     def family(self):
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
+
+    def helpers(self):
+        return [child for child in self._spawned() if not _has_jax(child)]
+
+    def worker(self):
+        [worker] = wait_until(lambda: list(filter(_has_jax, self._spawned())))
+        return worker
+
+    def _spawned(self):
+        return [child for child in self.family()[1:] if "spawn_main" in " ".join(child.cmdline())]
 
     def kill(self):
         """kill -9 the process and its children."""

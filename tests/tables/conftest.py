@@ -1,5 +1,6 @@
 import itertools
 
+import pyarrow as pa
 import pytest
 
 from logitfit.tables.ingest import ingest
@@ -18,6 +19,6 @@ def stored(tmp_path):
         content = content.encode() if isinstance(content, str) else content
         options["types"] = tuple(options.get("types", {}).items())
         ingest(content, path, ReadOptions(**options), limits or Limits())
-        return read_rows(path)
+        return read_rows(pa.py_buffer(path.read_bytes()))
 
     return store

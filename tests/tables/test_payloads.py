@@ -1,12 +1,13 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from logitd.payloads.body import parse_body
-from logitd.payloads.storage import dump_payload, load_examples
+from logitd.payloads.storage import load_examples, write_payload
 from logitfit.data import Matrix
 from logitfit.errors import TooLargeError
 from logitfit.tables.limits import Limits
@@ -102,7 +103,8 @@ def test_brackets_in_text_are_no_nesting(text, lists):
 
 def test_a_job_gets_back_what_was_sent(parse):
     def stored(rows=None, **body):
-        return load_examples(dump_payload(parse(body)), rows)
+        write_payload(parse(body), sink := pa.BufferOutputStream())
+        return load_examples(sink.getvalue(), rows)
 
     dense = stored(X=[[1, 2], [3, 4]], y=["a", "b"], sample_weight=[1, 0.5], feature_names=["p", "q"])
     assert (dense.rows.values.tolist(), dense.rows.names) == ([[1, 2], [3, 4]], ["p", "q"])

@@ -1,6 +1,7 @@
 """Moving an alias is one transaction under the name's lock, with its line of history."""
 
 import time
+from contextlib import suppress
 from itertools import islice
 
 import sqlalchemy as sa
@@ -22,6 +23,11 @@ def move(services: Services, name: str, alias: str, request: Move) -> Alias:
     if alias == LATEST:
         raise Problem(422, "`latest` always means the newest version. Choose another alias.")
     target = services.models.fetch(f"{name}:{request.version}")
+    if not request.force:
+        # A large model takes seconds to read, for which the name must not be locked.
+        with suppress(Problem):
+            for version in (services.models.fetch(f"{name}@{alias}"), target):
+                services.models.model(version)
     with services.database.begin() as connection:
         current = _lock(connection, name, alias, request)
         if not current and alias != PRODUCTION and alias.lower() in (PRODUCTION, LATEST):
@@ -31,7 +37,7 @@ def move(services: Services, name: str, alias: str, request: Move) -> Alias:
             )
         if current and current != request.version and not request.force:
             serving = services.models.load(connection, name, current)
-            if found := list(islice(differences(serving.model, target.model), 5)):
+            if found := list(islice(differences(*map(services.models.model, (serving, target))), 5)):
                 said = f"{target.ref} cannot stand in for {serving.ref}: {'; '.join(found)}"
                 raise Problem(409, f'{said}. Send "force": true to move {alias} anyway.')
         moved = _point(connection, name, alias, current, request)

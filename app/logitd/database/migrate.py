@@ -12,6 +12,9 @@ import alembic.util
 import sqlalchemy as sa
 from dbos import DBOS
 
+from logitd.database.disk import allow_shrinking
+from logitd.database.postgresql import allowing
+
 _ADVISORY_LOCK = int.from_bytes(b"logitd")
 
 
@@ -22,7 +25,7 @@ class NewerDatabaseError(Exception):
 def migrate(engine: sa.Engine) -> None:
     config = alembic.config.Config()
     config.set_main_option("script_location", "logitd.database:migrations")
-    with _exclusive(engine), engine.begin() as connection:
+    with _exclusive(engine), allowing(seconds=3600), engine.begin() as connection:
         DBOS.migrate(engine.url.render_as_string(hide_password=False))
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
@@ -41,6 +44,7 @@ def _exclusive(engine: sa.Engine) -> Iterator[None]:
     if engine.dialect.name == "sqlite":
         with Path(f"{engine.url.database}.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
+            allow_shrinking(engine)
             yield
         return
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:

@@ -10,6 +10,7 @@ from pathlib import Path
 import psycopg
 import sqlalchemy as sa
 
+from logitd.database.postgresql import connect
 from logitd.database.tables import new_id
 
 _CHANNEL = "logitd"
@@ -59,8 +60,7 @@ class Signals:
             self._closed.wait(_PATIENCE_SECONDS)
 
     def _read_notifications(self) -> Iterator[str]:
-        url = self._engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
-        with psycopg.connect(url, autocommit=True, connect_timeout=5, keepalives_idle=10) as connection:
+        with connect(self._engine.url, autocommit=True) as connection:
             connection.execute(f"LISTEN {_CHANNEL}")
             while not self._closed.is_set():
                 yield from (notice.payload for notice in connection.notifies(timeout=_PATIENCE_SECONDS))

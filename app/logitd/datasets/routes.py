@@ -1,5 +1,6 @@
 import asyncio
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from logitd.database.tables import datasets
 from logitd.datasets.multipart import FilePart
 from logitd.datasets.schemas import Dataset, ReadQuery
 from logitd.datasets.service import add_dataset, find_dataset, remove_dataset
-from logitd.http.bodies import read_or_spool
+from logitd.http.bodies import Scratch
 from logitd.http.paging import Page, PagingDep
 from logitd.payloads.schemas import DATASET_ID
 from logitd.services import ServicesDep
@@ -36,19 +37,14 @@ async def upload_dataset(
     content_type, receive = request.headers.get("content-type", ""), request.receive
     if content_type.lower().startswith("multipart/"):
         receive = FilePart(receive, content_type)
-    with services.storage.scratch() as folder:
-        upload, stored = folder / "upload", folder / "rows.arrow"
-        content = await read_or_spool(receive, upload)
-        run = (
-            asyncio.to_thread
-            if isinstance(content, bytes) and not is_packed(content)
-            else services.helpers.run
-        )
-        profile = await run(ingest, content, stored, query.options(), services.settings.input_limits)
+    async with Scratch(services.storage) as scratch:
+        content, stored = await scratch.receive(receive), scratch.file("rows.arrow")
+        task = partial(ingest, content, stored, query.options(), services.settings.input_limits)
+        profile = await services.helpers.run(task, isinstance(content, bytes) and not is_packed(content))
         # Deleting a big file takes long enough to hold up scoring, and can pass while the disk syncs.
         row, _ = await asyncio.gather(
-            asyncio.to_thread(add_dataset, services, stored, asdict(profile)),
-            asyncio.to_thread(upload.unlink, missing_ok=True),
+            services.with_files(add_dataset, services, stored, asdict(profile)),
+            asyncio.to_thread(scratch.file("body").unlink, missing_ok=True),
         )
     dataset = _dataset(row)
     response.headers["Location"] = f"/datasets/{dataset.id}"

@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from logitd.backend import Backend
+from logitd.checksums import append_checksum, content_of
+from logitd.database.disk import draw_on_reserve
 from logitd.database.tables import datasets, new_id
 from logitd.files import release_dataset
 from logitd.problems import Problem
@@ -19,6 +21,7 @@ from logitfit.tables.stored import read_rows
 def add_dataset(backend: Backend, file: Path, document: dict[str, Any]) -> sa.Row[Any]:
     """The file comes first, so that no record is ever without one."""
     dataset_id = new_id()
+    append_checksum(file)
     backend.storage.put(dataset_key(dataset_id), file)
     insert = sa.insert(datasets).values(id=dataset_id, created_at=time.time(), document=document)
     with backend.database.begin() as connection:
@@ -38,20 +41,22 @@ def find_dataset(backend: Backend, dataset_id: str, *columns: sa.Column[Any]) ->
 def dataset_path(backend: Backend, dataset_id: str) -> Path:
     find_dataset(backend, dataset_id, datasets.c.id)
     try:
-        return backend.storage.path(dataset_key(dataset_id))
-    except FileNotFoundError:
-        raise _not_found(dataset_id) from None
+        return backend.storage.checked_path(dataset_key(dataset_id))
+    except Problem:
+        find_dataset(backend, dataset_id, datasets.c.id)  # It may just have been deleted.
+        raise
 
 
 def read_dataset(path: Path) -> Rows:
     try:
-        return read_rows(path)
+        return read_rows(content_of(path))
     except FileNotFoundError:
         raise _not_found(path.stem) from None
 
 
 def remove_dataset(backend: Backend, dataset_id: str) -> None:
     """A job that has been accepted keeps the file until it ends."""
+    draw_on_reserve(backend.settings)
     with backend.database.begin() as connection:
         if not connection.execute(sa.delete(datasets).where(datasets.c.id == dataset_id)).rowcount:
             raise _not_found(dataset_id)

@@ -6,8 +6,10 @@ from fastapi import APIRouter, Query, Request, Response
 from logitd.datasets.schemas import ValueQuery
 from logitd.evaluations.schemas import EvaluateRequest, EvaluationReply
 from logitd.evaluations.service import write_evaluation
+from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
-from logitd.predictions.exchange import Exchange, find_dataset
+from logitd.http.replies import respond
+from logitd.predictions.request import find_dataset, receive_body
 from logitd.predictions.served import find_served
 from logitd.services import ServicesDep
 
@@ -31,9 +33,10 @@ async def evaluate(
 ) -> Response:
     """Measure a version on new rows: `metrics`, if they have labels, and `drift` from the training data."""
     served = await find_served(services, ref)
-    async with Exchange(services) as exchange:
-        body = await exchange.receive(request.scope, request.receive, query.options())
+    async with Scratch(services.storage) as scratch:
+        body = await receive_body(services, scratch, request.scope, request.receive, query.options())
         asked = await body.options(services, partial(EvaluateRequest.model_validate, strict=True))
         dataset = await find_dataset(services, request.scope, asked.dataset)
         task = partial(write_evaluation, served, asked.options(), body, dataset)
-        return await exchange.run(task, "helper" if dataset or body.is_big else "thread")
+        body.prepare_to_wait()
+        return await respond(services, task, "long" if dataset or body.is_big else "thread")

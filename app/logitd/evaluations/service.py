@@ -3,7 +3,8 @@ from pathlib import Path
 import orjson
 
 from logitd.evaluations.schemas import EvaluationReply
-from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.http.replies import Outcome, Workspace
+from logitd.predictions.request import Body
 from logitd.predictions.served import Served
 from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
 from logitfit.scoring.scorer import ScoreOptions
@@ -12,7 +13,7 @@ from logitfit.scoring.scorer import ScoreOptions
 def write_evaluation(
     served: Served, options: EvaluationOptions, body: Body, dataset: Path | None, workspace: Workspace
 ) -> Outcome:
-    examples = body.examples(dataset, workspace)
+    examples = body.examples(dataset)
     workspace.spend(examples.rows, served.scorer.cells_per_row(examples.rows, ScoreOptions()))
     found = evaluate(served.model, served.scorer, examples, options)
     reply = EvaluationReply(

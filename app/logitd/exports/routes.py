@@ -1,14 +1,17 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
 
 from logitd.exports import service
-from logitd.exports.schemas import MEDIA_TYPES, Document, ExportedModel, Format
-from logitd.http.bodies import read_or_spool
+from logitd.exports.schemas import MEDIA_TYPES, ExportedModel, Format
+from logitd.http.bodies import Scratch
 from logitd.http.docs import schema_of
+from logitd.http.replies import respond
 from logitd.models.refs import NAME_PATTERN
-from logitd.models.routes import RefPath
+from logitd.models.routes import RefPath, get_model
 from logitd.models.schemas import ModelReply
 from logitd.problems import Problem
 from logitd.services import ServicesDep
@@ -23,7 +26,7 @@ _ANY_EXPORT = {**_JSON_EXPORT, MEDIA_TYPES["onnx"]: {}, MEDIA_TYPES["sql"]: {}}
 @router.get("/{ref}/report", response_class=HTMLResponse)
 async def get_report(services: ServicesDep, ref: RefPath) -> Response:
     """One self-contained page to read, print or mail."""
-    return _send(await services.helpers.run(service.report, services.settings, ref), "inline")
+    return await respond(services, partial(service.write_report, await services.models.get(ref)), "long")
 
 
 @router.get("/{ref}/export", response_class=Response, responses={200: {"content": _ANY_EXPORT}})
@@ -36,8 +39,8 @@ async def export_model(
     """The model with its encoding. SQL and ONNX give NULL or NaN for a row that `/predict` would refuse."""
     if dialect and form != "sql":
         raise Problem(422, f"dialect belongs to format=sql, not {form}: drop it, or change the format.")
-    document = await services.helpers.run(service.export, services.settings, ref, form, dialect or "sqlite")
-    return _send(document, "attachment")
+    task = partial(service.write_export, await services.models.get(ref), form, dialect or "sqlite")
+    return await respond(services, task, "long")
 
 
 @router.post(
@@ -52,15 +55,12 @@ async def import_model(
     name: Annotated[str | None, Query(pattern=NAME_PATTERN, description="Instead of its own name.")] = None,
 ) -> Response:
     """Add a JSON export as the next version of its name."""
-    with services.storage.scratch() as folder:
-        body = await read_or_spool(request.receive, folder / "body")
-        name, reply = await services.helpers.run(service.import_export, services.settings, body, name)
-    # The helper's signal may still be on its way when the caller asks for the new version.
-    services.models.doubt(name)
+    async with Scratch(services.storage) as scratch:
+        task = partial(
+            service.pack_export, await scratch.receive(request.receive), services.settings.max_terms
+        )
+        (own_name, summary), output = await services.helpers.write(task)
+    ref = await run_in_threadpool(service.publish_packed, services, name or own_name, summary, output)
+    reply = await get_model(services, ref)
+    reply.status_code, reply.headers["Location"] = 201, f"/models/{ref}"
     return reply
-
-
-def _send(document: Document, disposition: str) -> Response:
-    file = f"{document.ref.replace(':', '-')}.{document.suffix}"
-    headers = {"Content-Disposition": f'{disposition}; filename="{file}"', "Logitd-Model": document.ref}
-    return Response(document.content, headers=headers, media_type=MEDIA_TYPES[document.suffix])

@@ -30,10 +30,3 @@ class ExportedModel(Model):
     positive: Label = field()
     negative: Label = field()
     threshold: float = field()
-
-
-@dataclass(frozen=True)
-class Document:
-    ref: str
-    suffix: str
-    content: bytes

@@ -1,58 +1,75 @@
-"""Each function runs in a helper process, so that even the widest model does not hold up scoring."""
+"""Reports, exports and imports. Their work is done in a helper, so that no model holds up scoring."""
 
-from contextlib import closing
+import os
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from fastapi import Response
 from pydantic import TypeAdapter
 
-from logitd.backend import open_backend
-from logitd.database.engine import create_engine
-from logitd.exports.schemas import Document, ExportedModel, Format
-from logitd.models import service as models
-from logitd.models.refs import parse_ref
-from logitd.models.schemas import model_response
+from logitd.exports.schemas import MEDIA_TYPES, ExportedModel, Format
+from logitd.http.replies import Outcome, Workspace
+from logitd.models.service import Packed, pack, publish
 from logitd.models.version import Version
-from logitd.settings import Settings
+from logitd.payloads.body import body_bytes
+from logitd.payloads.decoding import reserve_for_parsing
+from logitd.processes.budget import patience
+from logitd.processes.helper import Output
+from logitd.services import Services
 from logitfit.errors import TooLargeError
 from logitfit.exports.consistency import check_equation, check_findings
 from logitfit.exports.dialects import DialectName
 from logitfit.exports.edits import as_edited, seal_of
 from logitfit.exports.sql import to_sql
+from logitfit.memory import reserve
 from logitfit.model import Model
 from logitfit.report.page import render_report
 
 _EXPORTED_MODEL = TypeAdapter(ExportedModel)
+_BYTES_A_TERM = {"html": 200, "json": 200, "sql": 600, "onnx": 600}
 
 
-def report(settings: Settings, ref: str) -> Document:
-    version = _load(settings, ref)
-    page = render_report(version.model, version.ref, datetime.fromtimestamp(version.created_at, UTC))
-    return Document(version.ref, "html", page.encode())
+def write_report(version: Version, workspace: Workspace) -> Outcome:
+    model = _model_for(version, "html")
+    page = render_report(model, version.ref, datetime.fromtimestamp(version.created_at, UTC))
+    workspace.output.write(page.encode())
+    return _outcome(version, "html", "inline")
 
 
-def export(settings: Settings, ref: str, form: Format, dialect: DialectName) -> Document:
-    version = _load(settings, ref)
+def write_export(version: Version, form: Format, dialect: DialectName, workspace: Workspace) -> Outcome:
+    model = _model_for(version, form)
     if form == "json":
-        parts = _parts(replace(version.model, format_version=2))
-        exported = ExportedModel(
-            **parts, name=version.name, version=version.version, seal=seal_of(version.model)
-        )
+        parts = _parts(replace(model, format_version=2, covariance=version.document.covariance()))
+        exported = ExportedModel(**parts, name=version.name, version=version.version, seal=seal_of(model))
+        reserve(3 * version.document.size, "Exporting the model")
         content = _EXPORTED_MODEL.dump_json(exported)
     elif form == "sql":
-        content = to_sql(version.model, dialect).encode()
+        content = to_sql(model, dialect).encode()
     else:
         # Slow to import, and most processes never need it.
         from logitfit.exports.onnx_graph import to_onnx
 
-        content = to_onnx(version.model, version.ref)
-    return Document(version.ref, form, content)
+        content = to_onnx(model, version.ref)
+    workspace.output.write(content)
+    return _outcome(version, form, "attachment")
+
+
+def _model_for(version: Version, form: str) -> Model:
+    model = version.document.model()
+    reserve(_BYTES_A_TERM[form] * len(model.beta), f"Writing {len(model.beta):,} terms as {form.upper()}")
+    return model
+
+
+def _outcome(version: Version, form: str, disposition: str) -> Outcome:
+    file = f"{version.name}-{version.version}.{form}"
+    headers = {"Content-Disposition": f'{disposition}; filename="{file}"', "Logitd-Model": version.ref}
+    return Outcome(MEDIA_TYPES[form], headers)
 
 
 def read_export(content: bytes) -> tuple[str, Model]:
+    reserve_for_parsing(content)
     exported = _EXPORTED_MODEL.validate_json(content, strict=True)
     model = Model(**_parts(exported))
     check_equation(model)
@@ -62,28 +79,31 @@ def read_export(content: bytes) -> tuple[str, Model]:
     return exported.name, model
 
 
-def import_export(settings: Settings, body: bytes | Path, name: str | None) -> tuple[str, Response]:
-    """The name that gained a version, and the reply."""
-    own_name, model = read_export(body.read_bytes() if isinstance(body, Path) else body)
-    if len(model.beta) > settings.max_terms:
+def pack_export(body: bytes | Path, most_terms: int, output: IO[bytes]) -> tuple[str, dict[str, Any]]:
+    """Writes the model's stored form, and gives its name and summary."""
+    name, model = read_export(body_bytes(body))
+    if len(model.beta) > most_terms:
         raise TooLargeError(
-            f"The model has {len(model.beta):,} terms, over the limit of {settings.max_terms:,}. "
+            f"The model has {len(model.beta):,} terms, over the limit of {most_terms:,}. "
             "Raise LOGITD_MAX_TERMS."
         )
-    with closing(open_backend(settings)) as backend:
-        version = models.publish(backend, name or own_name, model)
-    return version.name, model_response(version, 201)
+    packed = pack(model)
+    output.write(packed.document)
+    return name, packed.summary
+
+
+def publish_packed(services: Services, name: str, summary: dict[str, Any], output: Output) -> str:
+    def store() -> str:
+        if isinstance(output, bytes):
+            return publish(services, name, Packed(summary, output))
+        # The database's driver copies it twice more.
+        reserve(3 * output.seek(0, os.SEEK_END), "Storing the model")
+        output.seek(0)
+        return publish(services, name, Packed(summary, output.read()))
+
+    with nullcontext() if isinstance(output, bytes) else output:
+        return services.budget.run(store, patience())
 
 
 def _parts(model: Model) -> dict[str, Any]:
     return {part.name: getattr(model, part.name) for part in fields(Model)}
-
-
-def _load(settings: Settings, text: str) -> Version:
-    ref, database = parse_ref(text), create_engine(settings)
-    try:
-        with database.connect() as connection:
-            number, _ = models.resolve(connection, ref)
-            return models.load(connection, ref.name, number)
-    finally:
-        database.dispose()

@@ -1,6 +1,5 @@
 """Readiness, and the metrics that are read from the database and so are the same on every replica."""
 
-import asyncio
 import os
 import time
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ import sqlalchemy as sa
 from prometheus_client import REGISTRY, CollectorRegistry, Metric, generate_latest, multiprocess
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
+from starlette.concurrency import run_in_threadpool
 
 from logitd.backend import Backend
 from logitd.database.tables import counters, jobs
@@ -19,7 +19,7 @@ from logitd.worker.roster import live_workers
 
 async def is_ready(services: Services) -> bool:
     """Whether a prediction can be served. Cached models can, whatever the state of the database."""
-    return len(services.models) > 0 or await asyncio.to_thread(_database_answers, services.database)
+    return len(services.models) > 0 or await run_in_threadpool(_database_answers, services.database)
 
 
 def _database_answers(database: sa.Engine) -> bool:

@@ -3,6 +3,7 @@
 It is plain ASGI, and costs a scoring request a few microseconds.
 """
 
+import asyncio
 import itertools
 import re
 import secrets
@@ -15,8 +16,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from logitd.health.metrics import request_timer
 from logitd.http.access import Access, is_open, is_scoring
-from logitd.http.bodies import SMALL_BODY
+from logitd.http.bodies import declared_length
 from logitd.http.errors import problem_response
+from logitd.http.intake import Counted, Intake
 from logitd.problems import Problem, as_problem
 from logitd.services import Services
 
@@ -40,7 +42,7 @@ def shortcut(path: str) -> Callable[[Shortcut], Shortcut]:
 
 class Gate:
     def __init__(self, app: ASGIApp, services: Services) -> None:
-        self._app, self._services, self._settings = app, services, services.settings
+        self._app, self._services, self._intake = app, services, Intake(services.settings)
         self._access = Access(services.settings)
         self._id_prefix, self._ids = secrets.token_hex(6).encode(), itertools.count(1)
         self._log_everything = services.settings.log_level == "debug"
@@ -54,6 +56,8 @@ class Gate:
         if not request_id or not _USABLE_REQUEST_ID.fullmatch(request_id):
             request_id = b"%b-%x" % (self._id_prefix, next(self._ids))
         scope["logitd.headers"], scope["logitd.request_id"] = headers, request_id
+        # The protocol cancels it if the caller hangs up.
+        scope["logitd.task"], counted = asyncio.current_task(), None
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -65,7 +69,9 @@ class Gate:
         handler = _SHORTCUTS.get(path) if method == "POST" else None
         try:
             self._access.check(scope, headers)
-            receive = self._limited(receive, path, headers)
+            if (length := declared_length(headers)) > self._intake.always_allowed:
+                content_type = headers.get(b"content-type", b"")
+                receive = counted = Counted(self._intake, receive, path, content_type, length)
             if handler:
                 await handler(self._services, scope, receive, send_with_id)
             elif "\0" in path:
@@ -74,53 +80,27 @@ class Gate:
                 await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             status = 499
+        except asyncio.CancelledError:
+            if "logitd.task" not in scope:
+                status = 499
+            elif not status:
+                problem = Problem(503, "The service is stopping. Try again.", headers={"Retry-After": "2"})
+                await problem_response(problem, path)(scope, receive, send_with_id)
         except Exception as error:
             problem = _explain(error, request_id.decode())
             if status:
                 raise ConnectionAbortedError("The reply failed after it had begun.") from None
             await problem_response(problem, path)(scope, receive, send_with_id)
         finally:
+            scope.pop("logitd.task", None)
+            if counted:
+                counted.release()
             seconds = perf_counter() - started
             route = path if handler else getattr(scope.get("route"), "path", "other")
             request_timer(method, route, status).observe(seconds)
             if status >= 400 or self._log_everything or not (handler or is_scoring(path) or is_open(path)):
                 facts = {"method": method, "path": path[:200], "status": status, "seconds": round(seconds, 6)}
                 log.info("request", request_id=request_id.decode(), **facts)
-
-    def _limited(self, receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
-        limit, way_out = self._limit(path, headers.get(b"content-type", b""))
-        if b"content-length" in headers and b"transfer-encoding" not in headers:
-            if int(headers[b"content-length"]) > limit:
-                raise _too_large(limit, way_out)
-            return receive
-        room = limit
-
-        async def counted() -> Message:
-            nonlocal room
-            message = await receive()
-            room -= len(message.get("body", b""))
-            if room < 0:
-                raise _too_large(limit, way_out)
-            return message
-
-        return counted
-
-    def _limit(self, path: str, content_type: bytes) -> tuple[int, str]:
-        if path == "/datasets" or (path == "/predict" and _is_file(content_type.strip().lower())):
-            return self._settings.max_upload_bytes, "Split the file, or raise LOGITD_MAX_UPLOAD_BYTES."
-        if path.startswith("/models/") and path.split("/")[3:4] == ["aliases"]:
-            return SMALL_BODY, "Shorten the note."
-        return self._settings.max_json_bytes, "Upload the rows to /datasets, or raise LOGITD_MAX_JSON_BYTES."
-
-
-def _is_file(content_type: bytes) -> bool:
-    return not content_type.startswith((b"application/json", b"application/x-www-form")) and bool(
-        content_type
-    )
-
-
-def _too_large(limit: int, way_out: str) -> Problem:
-    return Problem(413, f"The body is over the limit of {limit:,} bytes. {way_out}")
 
 
 def _explain(error: Exception, request_id: str) -> Problem:

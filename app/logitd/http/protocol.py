@@ -1,4 +1,6 @@
-"""uvicorn's HTTP, with a limit on a request's head, refusals as problems, and upgrades ignored."""
+"""uvicorn's HTTP, with limits on a request's head and on silence, refusals as problems, and no upgrades."""
+
+import asyncio
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -7,10 +9,47 @@ from logitd.http.errors import problem_response
 from logitd.problems import Problem
 
 MAX_HEAD_BYTES = 2**16
+_CHECKS = 6
 
 
 class Protocol(HttpToolsProtocol):
-    _head_bytes = 0
+    read_timeout = 30.0
+    _head_bytes = _progress = _stalled_checks = 0
+    _last_state: object = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._check_for_stall()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_check.cancel()
+        super().connection_lost(exc)
+        if (
+            self.cycle
+            and self.cycle.disconnected
+            and (task := vars(self.cycle)["scope"].pop("logitd.task", None))
+        ):
+            task.cancel()
+
+    def resume_writing(self) -> None:
+        self._progress += 1
+        super().resume_writing()
+
+    def _check_for_stall(self) -> None:
+        """The bytes of a head are no progress, so all of it must come within the time."""
+        state = (self._progress, self.transport.get_write_buffer_size())
+        is_stalled = state == self._last_state and self._waits_for_caller()
+        self._last_state, self._stalled_checks = state, self._stalled_checks + 1 if is_stalled else 0
+        self._next_check = self.loop.call_later(self.read_timeout / _CHECKS, self._check_for_stall)
+        if self._stalled_checks >= _CHECKS:
+            self.transport.abort()
+
+    def _waits_for_caller(self) -> bool:
+        if self.cycle is None or self.transport.get_write_buffer_size():
+            return True
+        if self.cycle.response_complete:
+            return self.timeout_keep_alive_task is None
+        return self.cycle.more_body and not (self.flow.read_paused or self.cycle.waiting_for_100_continue)
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -21,8 +60,13 @@ class Protocol(HttpToolsProtocol):
         except httptools.HttpParserError:
             self.send_400_response("")
         else:
-            head_is_whole = self.cycle is not None and self.cycle.scope is self.scope
-            self._head_bytes = 0 if head_is_whole else self._head_bytes + len(data)
+            cycle = self.cycle
+            if cycle and cycle.scope is self.scope and (cycle.more_body or not cycle.response_complete):
+                self._head_bytes, self._progress = 0, self._progress + 1
+                if self.flow.read_paused and not (cycle.more_body or self.pipeline):
+                    self.flow.resume_reading()  # Or a hang-up would go unseen.
+                return
+            self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response("")
 

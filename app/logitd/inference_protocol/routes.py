@@ -1,12 +1,14 @@
-import asyncio
 from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 
 from logitd.health.service import is_ready
+from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
+from logitd.http.replies import respond
 from logitd.inference_protocol import service
 from logitd.inference_protocol.schemas import (
     InferenceRequest,
@@ -17,7 +19,7 @@ from logitd.inference_protocol.schemas import (
     Ready,
     ServerMetadata,
 )
-from logitd.predictions.exchange import Exchange
+from logitd.predictions.request import receive_body
 from logitd.predictions.served import find_served
 from logitd.problems import Problem, as_problem
 from logitd.services import Services, ServicesDep
@@ -54,14 +56,15 @@ async def server_ready(services: ServicesDep) -> Ready:
     return Ready(ready=True)
 
 
-@router.get("/models/{name}")
-async def model_metadata(name: str, services: ServicesDep) -> ModelMetadata:
+@router.get("/models/{name}", response_model=ModelMetadata)
+async def model_metadata(name: str, services: ServicesDep) -> Response:
     """`name` is any ref. `versions` holds the one version that it means now."""
-    return await asyncio.to_thread(service.describe, await find_served(services, name))
+    served = await find_served(services, name)
+    return StreamingResponse(service.describe(served), media_type="application/json")
 
 
-@router.get("/models/{name}/versions/{version}")
-async def version_metadata(name: str, version: str, services: ServicesDep) -> ModelMetadata:
+@router.get("/models/{name}/versions/{version}", response_model=ModelMetadata)
+async def version_metadata(name: str, version: str, services: ServicesDep) -> Response:
     return await model_metadata(_ref(name, version), services)
 
 
@@ -104,7 +107,7 @@ async def _infer(ref: str, request: Request, services: Services) -> Response:
     if length is not None and not (length.isdecimal() and len(length) < 20):
         raise Problem(400, f"{service.HEADER_LENGTH} must be the length of the JSON, in bytes.")
     served = await find_served(services, ref)
-    async with Exchange(services) as exchange:
-        body = await exchange.receive(request.scope, request.receive)
+    async with Scratch(services.storage) as scratch:
+        body = await receive_body(services, scratch, request.scope, request.receive)
         task = partial(service.infer, served, body, int(length) if length else None)
-        return await exchange.run(task, body.place(served))
+        return await respond(services, task, body.place(served))

@@ -1,50 +1,65 @@
 """An inference request's tensors as rows, and their scores as tensors."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
+from logitd.http.replies import Outcome, Workspace
 from logitd.inference_protocol.schemas import (
     InferenceRequest,
-    ModelMetadata,
     RequestInput,
     RequestOutput,
     RequestParameters,
-    TensorMetadata,
 )
 from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_binary
-from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.payloads.decoding import reserve_for_parsing
+from logitd.predictions.request import Body
 from logitd.predictions.served import Served
 from logitd.predictions.service import warnings_header
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.features.arrays import is_numeric
 from logitfit.features.wording import counted, listed, quoted
-from logitfit.scoring.scorer import ScoreOptions
+from logitfit.memory import reserve
+from logitfit.scoring.scorer import ScoreOptions, row_count
 from logitfit.tables.limits import Limits
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
+_INPUTS_AT_ONCE = 1000
+_BYTES_A_SCORE = 250
 
 
-def describe(served: Served) -> ModelMetadata:
-    text = {feature.name for feature in served.model.schema.features if feature.type != "number"}
-    inputs = [
-        TensorMetadata(name=column, datatype="BYTES" if column in text else "FP64", shape=[-1, 1])
-        for column in served.input_names
-    ]
-    outputs = [
-        TensorMetadata(name="predict", datatype=datatype_of(served.label_array), shape=[-1, 1]),
-        TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, 2]),
-    ]
+async def describe(served: Served) -> AsyncIterator[bytes]:
+    """The JSON of `ModelMetadata`, a part at a time, since a model may have a million inputs."""
     name, _, version = served.ref.partition(":")
-    return ModelMetadata(name=name, versions=[version], platform="logitd", inputs=inputs, outputs=outputs)
+    outputs = [
+        _tensor("predict", datatype_of(served.label_array)),
+        _tensor("predict_proba", "FP64", width=2),
+    ]
+    head = {"name": name, "versions": [version], "platform": "logitd", "outputs": outputs, "inputs": []}
+    yield orjson.dumps(head).removesuffix(b"]}")
+    features, offset, comma = served.model.schema.features, served.model.schema.offset, b""
+    for start in range(0, len(features), _INPUTS_AT_ONCE):
+        part = features[start : start + _INPUTS_AT_ONCE]
+        inputs = [_tensor(each.name, "FP64" if each.type == "number" else "BYTES") for each in part]
+        yield comma + orjson.dumps(inputs)[1:-1]
+        comma = b","
+        await asyncio.sleep(0)
+    yield b"]}" if offset is None else comma + orjson.dumps(_tensor(offset, "FP64")) + b"]}"
+
+
+def _tensor(name: str, datatype: str, width: int = 1) -> dict[str, Any]:
+    return {"name": name, "datatype": datatype, "shape": (-1, width)}
 
 
 def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspace) -> Outcome:
-    content = memoryview(body.read())
+    content = memoryview(whole := body.read())
     json_bytes = len(content) if json_bytes is None else json_bytes
+    reserve_for_parsing(whole[:json_bytes])
     try:
         request = InferenceRequest.model_validate(orjson.loads(content[:json_bytes]))
     except orjson.JSONDecodeError as error:
@@ -55,6 +70,7 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
     options = ScoreOptions(
         unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error")
     )
+    reserve(_BYTES_A_SCORE * row_count(rows), f"Scoring {row_count(rows):,} rows")
     batches = list(served.scorer.score([rows], options))
     positive, headers = (
         np.concatenate([scores.probabilities for scores in batches]),

@@ -11,6 +11,7 @@ from logitd.inference_protocol.schemas import Datatype, RequestInput
 from logitd.problems import shorten
 from logitfit.errors import InputError
 from logitfit.features.arrays import array_of, as_text
+from logitfit.memory import reserve
 
 _TYPES: dict[Datatype, pa.DataType] = {
     "BOOL": pa.bool_(),
@@ -77,6 +78,9 @@ def _from_json(tensor: RequestInput) -> pa.Array:
 
 
 def _from_binary(datatype: Datatype, content: memoryview) -> pa.Array:
+    # Numbers are widened and may be split into columns, and each text becomes an object.
+    growth = 15 if datatype == "BYTES" else 24 / max(1, _TYPES[datatype].bit_width // 8)
+    reserve(growth * len(content), f"A tensor of {len(content):,} bytes")
     if datatype != "BYTES":
         numbers = np.frombuffer(content, _TYPES[datatype].to_pandas_dtype())
         return pa.array(numbers.astype(np.float32) if datatype == "FP16" else numbers)

@@ -1,16 +1,18 @@
 """All that can be told about a training request without fitting it. A helper process checks a big one."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from logitd.backend import Backend, open_backend
-from logitd.datasets.service import dataset_path, read_dataset
+import pyarrow as pa
+from logitfit.footprint import fit_bytes
+
+from logitd.checksums import append_checksum
+from logitd.datasets.service import read_dataset
 from logitd.jobs.queue import Lane
 from logitd.jobs.schemas import TrainRequest
 from logitd.jobs.spec import STORED_SPEC, read_spec
-from logitd.payloads.body import parse_body
-from logitd.payloads.storage import dump_payload
+from logitd.payloads.body import body_bytes, parse_body
+from logitd.payloads.storage import write_payload
 from logitd.problems import Problem
 from logitd.settings import Settings
 from logitfit import feasibility
@@ -20,13 +22,19 @@ from logitfit.features.prepare import prepare
 from logitfit.options import Spec
 from logitfit.tables.options import ReadOptions
 
-_LIGHT_DATASET_BYTES = 2**22
 # Values read by the solver, in all its passes: about a second's work.
 _SHORT_JOB_WORK = 3e8
+# What any fit costs, however few its rows.
+_WORK_OF_A_FIT = 5e5
 
 
-class TooHeavy(Exception):
-    """The request is short, but the data set that it names is not."""
+@dataclass(frozen=True)
+class Submission:
+    body: bytes | Path
+    reading: ReadOptions
+    inline_file: Path
+    """Where any rows in the request are to be written."""
+    idempotency_key: str | None
 
 
 @dataclass(frozen=True)
@@ -34,36 +42,37 @@ class Admitted:
     name: str | None
     spec: bytes
     dataset_id: str | None
-    inline_file: Path | None
+    has_inline: bool
     lane: Lane
+    memory: int
+    size: str
 
 
-def admit(
-    backend: Backend, body: bytes, reading: ReadOptions, folder: Path, only_if_light: bool = False
-) -> Admitted:
-    settings = backend.settings
-    payload = parse_body(body, settings.input_limits, reading)
+def admit(settings: Settings, submission: Submission, dataset: Path | None) -> Admitted | str:
+    """It calls no database or store. Lacking a data set's file, it gives the id, and is asked again."""
+    payload = parse_body(body_bytes(submission.body), settings.input_limits, submission.reading)
     options = dict(payload.fields)
     own = {name: options.pop(name) for name in TrainRequest.model_fields if name in options}
     request, spec = TrainRequest.model_validate(own), read_spec(options)
-    stored = None
-    if request.dataset is not None:
-        file = dataset_path(backend, request.dataset)
-        if only_if_light and file.stat().st_size > _LIGHT_DATASET_BYTES:
-            raise TooHeavy
-        stored = read_dataset(file)
-    training = prepare(payload.examples(stored), spec, settings.input_limits)
-    terms = sum(feature.width for feature in feasibility.check(training, spec).features)
+    if request.dataset is not None and dataset is None:
+        return request.dataset
+    training = prepare(payload.examples(dataset and read_dataset(dataset)), spec, settings.input_limits)
+    schema = feasibility.check(training, spec)
+    terms = sum(feature.width for feature in schema.features)
     _check_limits(settings, spec, terms)
-    if inline_file := (folder / "input.arrow" if payload.has_inline else None):
-        inline_file.write_bytes(dump_payload(payload))
-    lane = _lane(spec, training, terms)
-    return Admitted(request.model, STORED_SPEC.dump_json(spec), request.dataset, inline_file, lane)
-
-
-def admit_in_helper(settings: Settings, body: bytes | Path, reading: ReadOptions, folder: Path) -> Admitted:
-    with closing(open_backend(settings)) as backend:
-        return admit(backend, body.read_bytes() if isinstance(body, Path) else body, reading, folder)
+    if payload.has_inline:
+        with pa.OSFile(str(submission.inline_file), "wb") as sink:
+            write_payload(payload, sink)
+        append_checksum(submission.inline_file)
+    return Admitted(
+        name=request.model,
+        spec=STORED_SPEC.dump_json(spec),
+        dataset_id=request.dataset,
+        has_inline=payload.has_inline,
+        lane=_lane(spec, training, terms),
+        memory=fit_bytes(training, spec, schema),
+        size=f"{len(training):,} rows of {terms:,} terms",
+    )
 
 
 def _check_limits(settings: Settings, spec: Spec, terms: int) -> None:
@@ -90,4 +99,4 @@ def _lane(spec: Spec, training: TrainingSet, terms: int) -> Lane:
     fits = 1 + ((spec.validation.folds or 1) if spec.validation else 0)
     if options.penalty == "cv" or terms > rows or options.estimator == "firth":
         fits *= 30
-    return "short" if work * fits <= _SHORT_JOB_WORK else "long"
+    return "short" if (work + _WORK_OF_A_FIT) * fits <= _SHORT_JOB_WORK else "long"

@@ -15,6 +15,10 @@ Lane = Literal["short", "long"]
 LANES: tuple[Lane, ...] = ("short", "long")
 
 
+def workflow_ids(job_id: str) -> tuple[str, str]:
+    return job_id, f"{job_id}-moved"
+
+
 class JobQueue:
     def __init__(self, database: sa.Engine) -> None:
         self._client = DBOSClient(
@@ -25,8 +29,12 @@ class JobQueue:
             retry_connection_errors=False,
         )
 
-    def enqueue(self, connection: sa.Connection, job_id: str, lane: Lane) -> None:
+    def enqueue(self, connection: sa.Connection, job_id: str, lane: Lane, moved: bool = False) -> None:
+        """A job that has `moved` from the short lane has a second workflow."""
         options = EnqueueOptions(
-            workflow_name=WORKFLOW, queue_name=lane, workflow_id=job_id, app_version=APPLICATION_VERSION
+            workflow_name=WORKFLOW,
+            queue_name=lane,
+            workflow_id=workflow_ids(job_id)[moved],
+            app_version=APPLICATION_VERSION,
         )
         self._client.enqueue_in_transaction(connection, options, job_id, lane)

@@ -1,14 +1,13 @@
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from sqlalchemy.exc import SQLAlchemyError
 
 from logitd.datasets.schemas import ValueQuery
-from logitd.http.bodies import read_or_spool
+from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
 from logitd.http.paging import Page, PagingDep
 from logitd.jobs import service, states
+from logitd.jobs.admission import Submission
 from logitd.jobs.schemas import TITANIC, Job, TrainRequest
 from logitd.models.refs import NAME_PATTERN
 from logitd.services import ServicesDep
@@ -52,15 +51,12 @@ async def train(
     ] = None,
 ) -> Job:
     """Queue a fit. Each success adds a version of the model."""
-    with services.storage.scratch() as folder:
-        body = await read_or_spool(request.receive, folder / "body", service.LIGHT_BODY_BYTES)
-        job = await service.submit(
-            services, service.Submission(body, query.options(), folder, idempotency_key or None)
-        )
+    async with Scratch(services.storage) as scratch:
+        body = await scratch.receive(request.receive, service.LIGHT_BODY_BYTES)
+        submission = Submission(body, query.options(), scratch.file("input.arrow"), idempotency_key or None)
+        job = await service.submit(services, submission)
     if query.wait:
-        # The job is stored, so the caller must learn its id even if the database has since gone down.
-        with suppress(SQLAlchemyError):
-            job = await service.wait_for_end(services, job.id, query.wait, request.is_disconnected)
+        job = await service.wait_for_end(services, job.id, query.wait, job)
     response.status_code = 200 if job.finished_at else 202
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
@@ -78,8 +74,8 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}")
-async def get_job(request: Request, services: ServicesDep, id: str, wait: Wait) -> Job:
-    return await service.wait_for_end(services, id, wait, request.is_disconnected)
+async def get_job(services: ServicesDep, id: str, wait: Wait) -> Job:
+    return await service.wait_for_end(services, id, wait)
 
 
 @router.post("/jobs/{id}/cancel")

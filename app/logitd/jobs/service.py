@@ -4,56 +4,45 @@ import asyncio
 import hashlib
 import io
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 import sqlalchemy as sa
+from starlette.concurrency import run_in_threadpool
 
 from logitd.database.tables import datasets, jobs, new_id
+from logitd.datasets.service import dataset_path
 from logitd.http.paging import Page, Paging
-from logitd.jobs.admission import Admitted, TooHeavy, admit, admit_in_helper
+from logitd.jobs.admission import Admitted, Submission, admit
 from logitd.jobs.schemas import Job
 from logitd.jobs.states import QUEUED, Status
 from logitd.problems import Problem, shorten
 from logitd.services import Services
 from logitd.storage import input_key
-from logitfit.tables.options import NO_OPTIONS, ReadOptions
+from logitfit.tables.options import NO_OPTIONS
 
 # A longer body would hold the GIL long enough for scoring requests to feel it.
 LIGHT_BODY_BYTES = 2**18
-_POLL_SECONDS = 0.5
+_LIGHT_DATASET_BYTES = 2**22
 _SHOWN = [column for column in jobs.c if column.name != "spec"]
 
 
-@dataclass(frozen=True)
-class Submission:
-    body: bytes | Path
-    reading: ReadOptions
-    folder: Path
-    idempotency_key: str | None
-
-
 async def submit(services: Services, submission: Submission) -> Job:
-    body, folder = submission.body, submission.folder
-    if isinstance(body, bytes):
-        with suppress(TooHeavy):
-            return await asyncio.to_thread(_submit_light, services, submission, body)
-    if earlier := await asyncio.to_thread(_screen, services, submission):
+    if earlier := await run_in_threadpool(_screen, services, submission):
         return earlier
-    admitted = await services.helpers.run(
-        admit_in_helper, services.settings, body, submission.reading, folder
-    )
-    return await asyncio.to_thread(_create, services, submission, admitted)
-
-
-def _submit_light(services: Services, submission: Submission, body: bytes) -> Job:
-    if earlier := _screen(services, submission):
-        return earlier
-    return _create(
-        services, submission, admit(services, body, submission.reading, submission.folder, only_if_light=True)
-    )
+    is_light, dataset = isinstance(submission.body, bytes), None
+    while isinstance(
+        admitted := await services.helpers.run(
+            partial(admit, services.settings, submission, dataset), is_light
+        ),
+        str,
+    ):
+        dataset = await services.with_files(dataset_path, services, admitted)
+        is_light &= dataset.stat().st_size <= _LIGHT_DATASET_BYTES
+    # The memory of a worker elsewhere is not known here. It fails the job with the same words.
+    if not services.settings.no_worker:
+        services.budget.ledger.check(admitted.memory, f"Fitting {admitted.size}")
+    return await services.with_files(_create, services, submission, admitted)
 
 
 def _screen(services: Services, submission: Submission) -> Job | None:
@@ -78,7 +67,7 @@ def _create(services: Services, submission: Submission, admitted: Admitted) -> J
         "name": admitted.name or f"model-{job_id[-10:]}",
         "spec": admitted.spec,
         "dataset_id": admitted.dataset_id,
-        "has_inline": admitted.inline_file is not None,
+        "has_inline": admitted.has_inline,
         "idempotency_key": submission.idempotency_key,
         "body_hash": _hash(submission) if submission.idempotency_key else None,
         "attempt": 0,
@@ -86,8 +75,8 @@ def _create(services: Services, submission: Submission, admitted: Admitted) -> J
         "progress": QUEUED,
         "warnings": [],
     }
-    if admitted.inline_file:
-        services.storage.put(input_key(job_id), admitted.inline_file)
+    if admitted.has_inline:
+        services.storage.put(input_key(job_id), submission.inline_file)
     try:
         with services.database.begin() as connection:
             row = connection.execute(
@@ -139,20 +128,21 @@ def read(services: Services, job_id: str) -> Job:
     return Job.from_row(row)
 
 
-async def wait_for_end(
-    services: Services, job_id: str, seconds: float, caller_left: Callable[[], Awaitable[bool]]
-) -> Job:
-    """The job once it has ended, or as it stands when the time is up."""
+async def wait_for_end(services: Services, job_id: str, seconds: float, job: Job | None = None) -> Job:
+    """The job once it has ended, or as it stands when the time is up. In an outage, as it last stood."""
     deadline = time.monotonic() + seconds
     with services.waiters.watch(job_id) as ended:
         while True:
             ended.clear()
-            job = await asyncio.to_thread(read, services, job_id)
-            left = deadline - time.monotonic()
-            if job.finished_at or left <= 0 or services.waiters.draining or await caller_left():
+            try:
+                job = await run_in_threadpool(read, services, job_id)
+            except sa.exc.SQLAlchemyError:
+                if job is None:
+                    raise
+            if job.finished_at or (left := deadline - time.monotonic()) <= 0 or services.waiters.draining:
                 return job
             with suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), min(left, _POLL_SECONDS))
+                await asyncio.wait_for(ended.wait(), left)
 
 
 def list_jobs(services: Services, paging: Paging, status: Status | None, name: str | None) -> Page[Job]:

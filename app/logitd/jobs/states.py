@@ -13,8 +13,10 @@ import structlog
 
 from logitd.backend import Backend
 from logitd.database.counters import increase
+from logitd.database.disk import draw_on_reserve
 from logitd.database.tables import UNFINISHED, AnyRow, jobs
 from logitd.files import release_dataset
+from logitd.jobs.queue import JobQueue
 from logitd.models.service import Packed, add_version
 from logitd.problems import Problem
 from logitd.storage import input_key
@@ -25,6 +27,7 @@ ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 MAX_CRASHES = 3
 
 QUEUED = asdict(Progress("queued", 0.0))
+_WAITING = {"status": "queued", "progress": QUEUED, "started_at": None}
 
 log = structlog.get_logger()
 
@@ -103,6 +106,7 @@ def fail(backend: Backend, attempt: Attempt, problem: Problem) -> None:
 
 
 def cancel(backend: Backend, job_id: str) -> None:
+    draw_on_reserve(backend.settings)
     with backend.database.begin() as connection:
         job = _end(connection, sa.and_(jobs.c.id == job_id, UNFINISHED), "cancelled")
     if job:
@@ -112,7 +116,14 @@ def cancel(backend: Backend, job_id: str) -> None:
 def hand_back(connection: sa.Connection, worker_id: str) -> None:
     """Return a worker's jobs to the queue, so that its going counts as no crash."""
     held = jobs.update().where(jobs.c.worker_id == worker_id, jobs.c.status == "running")
-    connection.execute(held.values(status="queued", progress=QUEUED, started_at=None))
+    connection.execute(held.values(_WAITING))
+
+
+def move_to_long_lane(backend: Backend, attempt: Attempt) -> None:
+    with backend.database.begin() as connection:
+        if connection.execute(jobs.update().where(attempt.holds).values(_WAITING)).rowcount:
+            JobQueue(backend.database).enqueue(connection, attempt.job.id, "long", moved=True)
+    backend.signals.send("queued", "long")
 
 
 def _end(

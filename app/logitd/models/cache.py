@@ -1,21 +1,36 @@
 """Versions in memory by ref, so that scoring needs no database and outlasts an outage."""
 
 import asyncio
+import math
 import threading
+import time
 from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
+from starlette.concurrency import run_in_threadpool
 
+from logitd.backend import Backend
 from logitd.database.tables import models
 from logitd.models import service
+from logitd.models.document import BYTES_IN_MEMORY
 from logitd.models.refs import parse_ref
-from logitd.models.version import Version
+from logitd.models.version import Version, model_of
 from logitd.problems import Problem
+from logitd.processes.budget import UNCLAIMED_BYTES, Budget, give_back, patience
+from logitfit.model import Model
 
 _CHECK_SECONDS = 0.4
+_STALLED_SECONDS = 2
+_IN_USE_SECONDS = 5
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -24,16 +39,22 @@ class _Entry:
     revision: int
     # The ref may have changed. It is looked up again, but still serves if the database is down.
     doubted: bool
+    used_at: float
 
 
 class ModelCache:
-    def __init__(self, database: sa.Engine, most_refs: int, most_bytes: int) -> None:
-        self._database, self._most_refs, self._most_bytes = database, most_refs, most_bytes
+    def __init__(self, backend: Backend, budget: Budget) -> None:
+        settings = backend.settings
+        self._backend, self._budget, self._most_refs = backend, budget, settings.max_cached_models
+        self._most_bytes = min(settings.max_cached_model_bytes, settings.memory_limit // 4 // BYTES_IN_MEMORY)
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._changes = 0
         self._loaded: WeakValueDictionary[str, Version] = WeakValueDictionary()
         self._lookups: dict[tuple[str, int], asyncio.Future[Version]] = {}
         self._lock = threading.Lock()
+        self._asked_at = math.inf
+        # Large models are read one at a time, so each is read once and none takes scoring's threads.
+        self._reader, self._checker = ThreadPoolExecutor(1, "models"), ThreadPoolExecutor(1, "refs")
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -44,6 +65,7 @@ class ModelCache:
             if (entry := self._entries.get(ref)) is None:
                 return None
             self._entries.move_to_end(ref)
+            entry.used_at = time.monotonic()
             return None if entry.doubted else entry.version
 
     async def get(self, ref: str) -> Version:
@@ -51,28 +73,42 @@ class ModelCache:
         if version := self.cached(ref):
             return version
         key = (ref, self._changes)
-        if key not in self._lookups:
-            self._lookups[key] = asyncio.ensure_future(asyncio.to_thread(self.fetch, ref))
-            self._lookups[key].add_done_callback(lambda _: self._lookups.pop(key))
-        return await asyncio.shield(self._lookups[key])
+        if (lookup := self._lookups.get(key)) is None:
+            lookup = self._lookups[key] = asyncio.ensure_future(run_in_threadpool(self.fetch, ref))
+            lookup.add_done_callback(lambda _: self._lookups.pop(key).exception())
+        while not lookup.done():
+            if time.monotonic() - self._asked_at > _STALLED_SECONDS and (version := self._last_known(ref)):
+                return version
+            await asyncio.wait([lookup], timeout=_CHECK_SECONDS)
+        return lookup.result()
 
     def fetch(self, ref: str) -> Version:
         """`get`, for code that may block."""
         try:
             return self.cached(ref) or self._look_up(ref)
         except sa.exc.SQLAlchemyError:
-            with self._lock:
-                if entry := self._entries.get(ref):
-                    # Spare later requests the wait. The check of revisions corrects it after the outage.
-                    entry.doubted = False
-                    return entry.version
-            if version := self._loaded.get(ref):
+            if version := self._last_known(ref):
                 return version
             raise
 
     def load(self, connection: sa.Connection, name: str, number: int) -> Version:
         """A version that is known to exist, for a caller that already holds a connection."""
-        return self._loaded.get(f"{name}:{number}") or service.load(connection, name, number)
+        if version := self._loaded.get(f"{name}:{number}"):
+            return version
+        load = partial(service.load, connection, self._backend.storage, name, number)
+        return self._loaded.setdefault(f"{name}:{number}", self._budget.run(load, patience()))
+
+    async def derived(self, version: Version, build: Callable[[Version], T]) -> T:
+        """`version.derived(build)`, off the event loop if the model is large."""
+        if version.has(build) or version.document.is_small:
+            return version.derived(build)
+        return await asyncio.wrap_future(self._reader.submit(self._derive, version, build))
+
+    def model(self, version: Version) -> Model:
+        """For code that may block."""
+        if version.has(model_of) or version.document.is_small:
+            return version.derived(model_of)
+        return self._reader.submit(self._derive, version, model_of).result()
 
     def doubt(self, name: str) -> None:
         """The name has a new or deleted version, or a moved alias."""
@@ -81,18 +117,46 @@ class ModelCache:
             for entry in self._entries.values():
                 entry.doubted |= entry.version.name == name
 
+    def spare_bytes(self) -> int:
+        """What `evict_large` would free, if no request were using them."""
+        with self._lock:
+            return BYTES_IN_MEMORY * _size(*filter(_is_large, self._entries.values()))
+
+    def evict_large(self) -> None:
+        with self._lock:
+            idle = time.monotonic() - _IN_USE_SECONDS
+            refs = [ref for ref, entry in self._entries.items() if _is_large(entry) and entry.used_at < idle]
+            evicted = [self._entries.pop(ref) for ref in refs]
+        if evicted:
+            evicted.clear()
+            give_back()
+
     async def keep_fresh(self) -> None:
         """Settle doubts before a request has to, and catch the changes whose signals were lost."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            if self._entries:
+            if self._entries or self._asked_at < math.inf:
                 with suppress(Exception):
-                    await asyncio.to_thread(self._refresh)
+                    await asyncio.wrap_future(self._checker.submit(self._refresh))
+
+    def _derive(self, version: Version, build: Callable[[Version], T]) -> T:
+        try:
+            return self._budget.run(partial(version.derived, build), patience())
+        finally:
+            self._trim()
+
+    def _last_known(self, ref: str) -> Version | None:
+        with self._lock:
+            if entry := self._entries.get(ref):
+                # Spare later requests the wait. The check of revisions corrects it after the outage.
+                entry.doubted = False
+                return entry.version
+        return self._loaded.get(ref)
 
     def _look_up(self, text: str) -> Version:
         ref, changes = parse_ref(text), self._changes
         try:
-            with self._database.connect() as connection:
+            with self._backend.database.connect() as connection:
                 number, revision = service.resolve(connection, ref)
                 version = self.load(connection, ref.name, number)
         except Problem:
@@ -100,27 +164,38 @@ class ModelCache:
                 self._entries.pop(text, None)
             raise
         with self._lock:
-            self._loaded[version.ref] = version
-            self._entries[text] = _Entry(version, revision, doubted=changes != self._changes)
-            while len(self._entries) > 1 and self._is_too_full():
-                self._entries.popitem(last=False)
+            self._entries[text] = _Entry(version, revision, changes != self._changes, time.monotonic())
+        self._trim()
         return version
 
-    def _is_too_full(self) -> bool:
-        versions = {entry.version for entry in self._entries.values()}
-        size = sum(version.stored_bytes for version in versions)
-        return len(self._entries) > self._most_refs or size > self._most_bytes
+    def _trim(self) -> None:
+        evicted = []  # Freed once the lock is let go.
+        with self._lock:
+            while len(self._entries) > 1 and (
+                len(self._entries) > self._most_refs or _size(*self._entries.values()) > self._most_bytes
+            ):
+                evicted.append(self._entries.popitem(last=False))
 
     def _refresh(self) -> None:
         with self._lock:
             entries = dict(self._entries)
         names = {entry.version.name for entry in entries.values()}
-        with self._database.connect() as connection:
+        self._asked_at = min(self._asked_at, time.monotonic())
+        with self._backend.database.connect() as connection:
             rows = connection.execute(models.select().where(models.c.name.in_(names)))
             revisions = {row.name: row.revision for row in rows}
+        self._asked_at = math.inf
         with self._lock:
             for entry in entries.values():
                 entry.doubted |= entry.revision != revisions.get(entry.version.name)
         for ref in [ref for ref, entry in entries.items() if entry.doubted]:
             with suppress(Problem):
                 self._look_up(ref)
+
+
+def _size(*entries: _Entry) -> int:
+    return sum(version.document.bytes_read for version in {entry.version for entry in entries})
+
+
+def _is_large(entry: _Entry) -> bool:
+    return BYTES_IN_MEMORY * entry.version.document.bytes_read > UNCLAIMED_BYTES

@@ -1,14 +1,19 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 
 from logitd.http.paging import Page, PagingDep
+from logitd.http.replies import Outcome, Workspace, respond
 from logitd.models import listing, service
 from logitd.models.refs import parse_ref
-from logitd.models.schemas import ModelReply, ModelSummary, VersionSummary, model_response
+from logitd.models.schemas import ModelReply, ModelSummary, VersionSummary, describe
+from logitd.models.version import Version, model_of
 from logitd.problems import Problem
 from logitd.services import ServicesDep
+from logitd.settings import MIB
 from logitfit.coefficients import Coefficient, coefficient_table
+from logitfit.memory import reserve
 
 router = APIRouter(prefix="/models", tags=["Models"])
 
@@ -32,9 +37,19 @@ def list_versions(services: ServicesDep, name: NamePath, paging: PagingDep) -> P
 
 
 @router.get("/{ref}", response_model=ModelReply)
-def get_model(services: ServicesDep, ref: RefPath) -> Response:
+async def get_model(services: ServicesDep, ref: RefPath) -> Response:
     """A plain name means its `production` alias if it has one, and otherwise its newest version."""
-    return model_response(services.models.fetch(ref))
+    version = await services.models.get(ref)
+    return await respond(
+        services, partial(_write_model, version), "thread" if version.document.size < MIB else "long"
+    )
+
+
+def _write_model(version: Version, workspace: Workspace) -> Outcome:
+    model = version.derived(model_of)
+    reserve(3 * version.document.bytes_read, "Describing the model")
+    workspace.output.write(describe(version, model))
+    return Outcome()
 
 
 @router.get("/{ref}/coefficients")
@@ -45,7 +60,7 @@ def list_coefficients(
     level: Annotated[float, Query(ge=0.001, le=0.999999, description="Of the confidence intervals.")] = 0.95,
 ) -> Page[Coefficient]:
     """The table of estimates, with the intercept first."""
-    model = services.models.fetch(ref).model
+    model = services.models.model(services.models.fetch(ref))
     stop = paging.number + paging.limit
     items = coefficient_table(model, slice(paging.number, stop), level)
     return Page(items=items, next=str(stop) if stop <= len(model.beta) else None)

@@ -1,8 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from fastapi import Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from logitd.models.version import Version
 from logitfit import model as fitted
@@ -94,11 +93,12 @@ class ModelSummary(BaseModel):
     updated_at: datetime
 
 
-def model_response(version: Version, status: int = 200) -> Response:
-    schema = version.model.schema
-    known: dict[str, Any] = {**vars(version.model), **vars(schema), **vars(version)}
+def describe(version: Version, model: fitted.Model) -> bytes:
+    schema = model.schema
+    known: dict[str, Any] = {**vars(model), **vars(schema), **vars(version)}
     own = [f"{name}:{mark}" for name, each in schema.spellings.items() for mark in each.missing_values]
     known |= {"terms": schema.terms, "job": version.job_id, "missing_values": schema.missing_values + own}
-    reply = ModelReply.model_validate(known)
-    location = {"Location": f"/models/{version.ref}"} if status == 201 else None
-    return Response(reply.model_dump_json(), status, location, "application/json")
+    return _MODEL_REPLY.dump_json(ModelReply.model_validate(known))
+
+
+_MODEL_REPLY = TypeAdapter(ModelReply)

@@ -1,18 +1,28 @@
 """Adding, finding and deleting versions. Every change under a name first locks that name's row."""
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from logitd.backend import Backend
+from logitd.database.disk import draw_on_reserve, shrink
 from logitd.database.engine import upsert
+from logitd.database.postgresql import allowing
 from logitd.database.tables import aliases, models, versions
+from logitd.models.document import SMALL_BYTES, STORED_MODEL, Document
 from logitd.models.refs import LATEST, PRODUCTION, Ref
-from logitd.models.version import STORED_MODEL, Version, read_model
+from logitd.models.version import Version
 from logitd.problems import Problem, shorten
+from logitd.settings import MIB
+from logitd.storage import Storage
+from logitfit.memory import reserve
 from logitfit.model import Model
+
+_PART_BYTES = 8 * MIB
 
 
 @dataclass(frozen=True)
@@ -45,18 +55,17 @@ def add_version(connection: sa.Connection, name: str, model: Packed, job_id: str
     )
     number: int = connection.execute(counted).scalar_one()
     row = {"name": name, "version": number, "created_at": time.time(), "job_id": job_id}
-    connection.execute(versions.insert(), {**row, **vars(model)})
+    with allowing(seconds=len(model.document) / MIB):
+        connection.execute(versions.insert(), {**row, **vars(model)})
     return number
 
 
-def publish(backend: Backend, name: str, model: Model) -> Version:
-    """Add a model that no job trained as the next version of the name."""
-    packed = pack(model)
+def publish(backend: Backend, name: str, model: Packed) -> str:
+    """Add a model that no job trained as the next version of the name, and give its ref."""
     with backend.database.begin() as connection:
-        number = add_version(connection, name, packed)
-        created_at = connection.execute(_select(name, number, versions.c.created_at)).scalar_one()
+        number = add_version(connection, name, model)
     backend.signals.send("model", name)
-    return Version(name, number, created_at, None, model, len(packed.document))
+    return f"{name}:{number}"
 
 
 def lock_name(connection: sa.Connection, name: str) -> None:
@@ -92,14 +101,36 @@ def resolve(connection: sa.Connection, ref: Ref) -> tuple[int, int]:
     raise no_model(ref.name)
 
 
-def load(connection: sa.Connection, name: str, number: int) -> Version:
-    columns = (versions.c.created_at, versions.c.job_id, versions.c.document)
+def load(connection: sa.Connection, storage: Storage, name: str, number: int) -> Version:
+    size = sa.func.length(versions.c.document)
+    small = sa.case((size <= SMALL_BYTES, versions.c.document))
+    columns = (versions.c.created_at, versions.c.job_id, size.label("size"), small.label("small"))
     if not (row := connection.execute(_select(name, number, *columns)).first()):
         raise no_version(name, number)
-    return Version(name, number, row.created_at, row.job_id, read_model(row.document), len(row.document))
+
+    def parts() -> Iterator[bytes]:
+        """Fetched at once, a large model would be copied several times over, and hold the GIL meanwhile."""
+        for start in range(1, row.size + 1, _PART_BYTES):
+            part = sa.func.substr(versions.c.document, start, _PART_BYTES, type_=sa.LargeBinary)
+            if (content := connection.scalar(_select(name, number, part))) is None:
+                raise no_version(name, number)
+            yield content
+
+    def read() -> Document:
+        if row.small:
+            return Document(row.small, row.size)
+        # SQLite reads the whole value to give a part of it.
+        reserve(row.size + 4 * min(row.size, _PART_BYTES), "Loading the model")
+        with suppress(OSError):
+            return Document.on_disk(parts(), storage)
+        reserve(2 * row.size, "Loading the model with a full disk")
+        return Document(b"".join(parts()), row.size)
+
+    return Version(name, number, row.created_at, row.job_id, read())
 
 
 def delete_version(backend: Backend, name: str, number: int) -> None:
+    draw_on_reserve(backend.settings)
     with backend.database.begin() as connection:
         lock_name(connection, name)
         if held := connection.scalars(sa.select(aliases.c.alias).filter_by(name=name, version=number)).all():
@@ -108,6 +139,7 @@ def delete_version(backend: Backend, name: str, number: int) -> None:
         if not connection.execute(versions.delete().filter_by(name=name, version=number)).rowcount:
             raise no_version(name, number)
     backend.signals.send("model", name)
+    shrink(backend.database)
 
 
 def _select(name: str, number: int, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """Splits a JSON request into its rows and its small fields."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from logitd.payloads.matrices import read_matrix
 from logitfit.data import Examples, Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.features.arrays import array_of, table_of_json
+from logitfit.memory import reserve
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
@@ -61,6 +63,13 @@ class Payload:
             )
         rows = self.rows if stored_rows is None else stored_rows
         return Examples(with_names(rows, self.feature_names), self.y, self.sample_weight)
+
+
+def body_bytes(content: bytes | Path) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    reserve(size := content.stat().st_size, f"A body of {size:,} bytes")
+    return content.read_bytes()
 
 
 def parse_body(body: bytes, limits: Limits, reading: ReadOptions = NO_OPTIONS) -> Payload:

@@ -9,6 +9,7 @@ import orjson
 import simdjson
 
 from logitfit.errors import InputError
+from logitfit.memory import reserve
 
 # Below this size, starting simdjson costs more than it saves.
 _LAZY_BYTES = 2048
@@ -17,12 +18,15 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEP = np.zeros(256, dtype=np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 _BLOCK = 2**22
+_BYTES_A_LAZY_VALUE, _BYTES_A_VALUE, _BYTES_A_CONTAINER = 48, 90, 200
+_NOT_WORTH_COUNTING = 2**17
 
 
 def decode(body: bytes, most_depth: int) -> dict[str, Any]:
     """In a large body, `X` is left as simdjson's, so that its numbers never become Python objects."""
     body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) >= _LAZY_BYTES or body.count(b"[") + body.count(b"{") > most_depth:
+        _reserve(body, _BYTES_A_LAZY_VALUE, 0)
         depth = _depth(body)
         if depth > most_depth:
             raise InputError(f"The JSON is nested {depth:,} levels deep, and the limit is {most_depth}.")
@@ -30,6 +34,7 @@ def decode(body: bytes, most_depth: int) -> dict[str, Any]:
             # orjson reads what simdjson will not, such as very long integers, or says where the fault is.
             with suppress(ValueError, RuntimeError, KeyError):
                 return _decode_lazily(body, depth)
+    reserve_for_parsing(body)
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -37,6 +42,18 @@ def decode(body: bytes, most_depth: int) -> dict[str, Any]:
     if type(document) is not dict:
         raise InputError('The body must be a JSON object, such as {"model": "churn", "data": [{"age": 41}]}.')
     return document
+
+
+def reserve_for_parsing(body: bytes) -> None:
+    """For the Python objects that it becomes."""
+    _reserve(body, _BYTES_A_VALUE, _BYTES_A_CONTAINER)
+
+
+def _reserve(body: bytes, each_value: int, each_container: int) -> None:
+    if len(body) > _NOT_WORTH_COUNTING:
+        containers = body.count(b"[") + body.count(b"{") if each_container else 0
+        size = 2 * len(body) + each_value * body.count(b",") + each_container * containers
+        reserve(size, f"Parsing {len(body):,} bytes of JSON")
 
 
 def _depth(body: bytes) -> int:
@@ -56,6 +73,8 @@ def _decode_lazily(body: bytes, depth: int) -> dict[str, Any]:
     root = simdjson.Parser().parse(body)
     if not isinstance(root, simdjson.Object) or not len(root) == len(set(root)) <= _MOST_FIELDS:
         raise ValueError
+    if "data" in root:
+        reserve_for_parsing(body)
     document = {name: root[name] if name == "X" else plain(root[name]) for name in root}
     matrix: Any = document.get("X")
     # simdjson flattens lists without a word. Only a body over three deep can have one inside a row of X.

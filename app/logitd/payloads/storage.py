@@ -8,17 +8,15 @@ from logitfit.features.arrays import array_of
 from logitfit.tables.stored import as_rows, as_table, pack_vectors, unpack_vectors
 
 
-def dump_payload(payload: Payload) -> pa.Buffer:
+def write_payload(payload: Payload, sink: pa.NativeFile) -> None:
     names = None if payload.feature_names is None else array_of(payload.feature_names)
     vectors = {"y": payload.y, "sample_weight": payload.sample_weight, "feature_names": names}
     tables = [pack_vectors({name: vector for name, vector in vectors.items() if vector is not None})]
     if payload.rows is not None:
         tables.append(as_table(payload.rows))
-    sink = pa.BufferOutputStream()
     for table in tables:
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-    return sink.getvalue()
 
 
 def load_examples(content: pa.Buffer, stored_rows: Rows | None = None) -> Examples:

@@ -7,11 +7,11 @@ from fastapi import APIRouter
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitd.http.bodies import SMALL_BODY, read_body
+from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
 from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
+from logitd.http.replies import respond
 from logitd.predictions import quick
-from logitd.predictions.exchange import Body, Exchange, declared_length, find_dataset
 from logitd.predictions.negotiation import (
     JSON,
     body_is_json,
@@ -20,6 +20,7 @@ from logitd.predictions.negotiation import (
     reply_type,
     split_query,
 )
+from logitd.predictions.request import Body, find_dataset, receive_body
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
 from logitd.predictions.served import find_served
 from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
@@ -85,38 +86,46 @@ async def predict(services: Services, scope: Scope, receive: Receive, send: Send
         reply_type(headers.get(b"accept", b"")),
     )
     content = None
-    if is_json and media_type == JSON and not scope["query_string"] and declared_length(scope) <= SMALL_BODY:
+    if (
+        is_json
+        and media_type == JSON
+        and not scope["query_string"]
+        and declared_length(headers) <= SMALL_BODY
+    ):
         content = await read_body(receive)
         if found := await quick.json_reply(services, content):
             ref, reply = found
             extra = ((_MODEL_HEADER, ref.encode()), (b"content-length", b"%d" % len(reply)))
             await send({"type": "http.response.start", "status": 200, "headers": _QUICK_HEADERS + extra})
             return await send({"type": "http.response.body", "body": reply})
-    async with Exchange(services) as exchange:
+    async with Scratch(services.storage) as scratch:
         if not is_json:
-            response = await _predict_file(services, exchange, scope, receive, media_type)
+            response = await _predict_file(services, scratch, scope, receive, media_type)
         else:
-            limits = services.settings.input_limits
             reading, query = split_query(scope["query_string"])
-            body = (
-                await exchange.receive(scope, receive, reading) if content is None else Body(content, limits)
-            )
-            response = await _predict_json(services, exchange, scope, body, query, media_type)
+            if content is None:
+                body = await receive_body(services, scratch, scope, receive, reading)
+            else:
+                body = Body(content, services.settings.input_limits)
+            response = await _predict_json(services, scope, body, query, media_type)
     return await response(scope, receive, send)
 
 
 async def _predict_json(
-    services: Services, exchange: Exchange, scope: Scope, body: Body, query: dict[str, Any], media_type: str
+    services: Services, scope: Scope, body: Body, query: dict[str, Any], media_type: str
 ) -> Response:
     request = await body.options(services, partial(json_request, query))
     dataset = await find_dataset(services, scope, request.dataset)
     served = await find_served(services, request.model)
+    place = "long" if dataset else body.place(served, request.interval)
+    if place != "loop":
+        body.prepare_to_wait()
     task = Predict(served, request.scoring(), media_type, body, dataset=dataset)
-    return await exchange.run(task, "helper" if dataset else body.place(served, request.interval))
+    return await respond(services, task, place)
 
 
 async def _predict_file(
-    services: Services, exchange: Exchange, scope: Scope, receive: Receive, media_type: str
+    services: Services, scratch: Scratch, scope: Scope, receive: Receive, media_type: str
 ) -> Response:
     fields = query_fields(scope["query_string"])
     if "model" not in fields:
@@ -125,8 +134,8 @@ async def _predict_file(
         )
     query = PredictQuery.model_validate(fields)
     served = await find_served(services, query.model)
-    body = await exchange.receive(scope, receive)
-    place = "helper" if body.is_big or is_packed(body.read()) else body.place(served, query.interval)
+    body = await receive_body(services, scratch, scope, receive)
+    place = "helper" if not body.is_big and is_packed(body.read()) else body.place(served, query.interval)
     if place == "loop":
         if not body.read().startswith(_ARROW_STARTS):
             # Arrow is read in place, but text takes milliseconds to parse, however short.
@@ -135,4 +144,4 @@ async def _predict_file(
             reply := quick.arrow_reply(served, body.read(), body.limits)
         ):
             return Response(reply, 200, reply_headers(served), ARROW_STREAM)
-    return await exchange.run(Predict(served, query.scoring(), media_type, body, query.options()), place)
+    return await respond(services, Predict(served, query.scoring(), media_type, body, query.options()), place)

@@ -1,13 +1,14 @@
 """A version made ready for scoring, in the API or in a helper process."""
 
-import asyncio
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from logitd.models.version import STORED_MODEL, Version
+from logitd.models.document import Document
+from logitd.models.version import Version, model_of
 from logitd.services import Services
 from logitfit.data import Bools
 from logitfit.features.levels import level_text
@@ -21,7 +22,8 @@ WIDE = 2000
 
 
 class Served:
-    def __init__(self, ref: str, model: Model) -> None:
+    def __init__(self, ref: str, document: Document, model: Model) -> None:
+        self._document = document
         self.ref, self.model, self.scorer = ref, model, Scorer(model)
         self.width = len(model.schema.features)
         self.quick = QuickScorer(self.scorer.effects) if self.width <= WIDE else None
@@ -57,8 +59,10 @@ class Served:
         return pa.array(self.scorer.names, pa.string())
 
     @cached_property
-    def _document(self) -> bytes:
-        return STORED_MODEL.dump_json(self.model)
+    def interval_scorer(self) -> Scorer:
+        if self.model.covariance is None or self._document.is_small:
+            return self.scorer
+        return Scorer(replace(self.model, covariance=self._document.covariance()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A helper is sent the model, rather than its ref, so that it needs no database.
@@ -66,17 +70,15 @@ class Served:
 
 
 @lru_cache(maxsize=4)
-def _rebuild(ref: str, document: bytes) -> Served:
-    return Served(ref, STORED_MODEL.validate_json(document))
+def _rebuild(ref: str, document: Document) -> Served:
+    return Served(ref, document, document.model())
 
 
 def _serve(version: Version) -> Served:
-    return Served(version.ref, version.model)
+    return Served(version.ref, version.document, version.derived(model_of))
 
 
 async def find_served(services: Services, ref: str) -> Served:
     """A request calls this once, so that all its rows are scored by one version."""
     version = services.models.cached(ref) or await services.models.get(ref)
-    if len(version.model.schema.features) > WIDE:
-        return await asyncio.to_thread(version.derived, _serve)
-    return version.derived(_serve)
+    return version.derived(_serve) if version.has(_serve) else await services.models.derived(version, _serve)

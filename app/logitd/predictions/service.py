@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from logitd.predictions.exchange import Body, Outcome, Workspace
+from logitd.http.replies import Outcome, Workspace
 from logitd.predictions.json_reply import write_json
+from logitd.predictions.request import Body
 from logitd.predictions.served import Served
 from logitd.predictions.table_reply import TABLE_TYPES, write_table
 from logitfit.data import Rows
 from logitfit.errors import InputError
+from logitfit.memory import reserve
 from logitfit.scoring.scorer import ScoreOptions, Scores
 from logitfit.tables.files import read_batches
 from logitfit.tables.options import ReadOptions
@@ -19,6 +21,7 @@ MODEL_HEADER, WARNINGS_HEADER = "Logitd-Model", "Logitd-Warnings"
 _HEADER_BYTES = 3000
 # Writing a contribution takes about as long as scoring this many cells.
 _COST_OF_EXPLAINING = 10
+_BYTES_A_KEY, _BYTES_A_COLUMN = 350, 2500
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,12 @@ class Predict:
     def __call__(self, workspace: Workspace) -> Outcome:
         served, options = self.served, self.options
         outcome = Outcome(self.media_type, reply_headers(served))
-        rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches(workspace))
-        scores = self._tallied(served.scorer.score(rows, options), outcome)
+        rows = (workspace.spend(batch, self._cells_per_row(batch)) for batch in self._batches())
+        if options.explain:
+            each = _BYTES_A_COLUMN if self.media_type in TABLE_TYPES else _BYTES_A_KEY
+            reserve(each * served.width, f"Explaining {served.width:,} features")
+        scorer = served.interval_scorer if options.interval else served.scorer
+        scores = self._tallied(scorer.score(rows, options), outcome)
         if self.media_type in TABLE_TYPES:
             write_table(scores, served, options, workspace.output, self.media_type)
         else:
@@ -46,11 +53,11 @@ class Predict:
         costly = self.options.explain or self.options.reasons or self.options.interval
         return self.served.scorer.cells_per_row(rows, self.options) * (_COST_OF_EXPLAINING if costly else 1)
 
-    def _batches(self, workspace: Workspace) -> Iterable[Rows]:
+    def _batches(self) -> Iterable[Rows]:
         if self.file is not None:
             columns = [*self.served.input_names, *self.options.keep]
             return read_batches(self.body.content, self.file, self.body.limits, columns)
-        examples = self.body.examples(self.dataset, workspace)
+        examples = self.body.examples(self.dataset)
         if examples.y is not None or examples.sample_weight is not None:
             raise InputError("/predict takes no y or sample_weight: drop it, or use /models/{ref}/evaluate.")
         return [examples.rows]

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-import pyarrow as pa
 import sqlalchemy as sa
 import structlog
 
 from logitd.backend import Backend
+from logitd.checksums import content_of
 from logitd.datasets.service import read_dataset
 from logitd.jobs import states
 from logitd.jobs.spec import STORED_SPEC
@@ -19,14 +19,18 @@ from logitd.jobs.states import Attempt
 from logitd.models.service import pack
 from logitd.payloads.storage import load_examples
 from logitd.problems import Problem, as_problem
+from logitd.processes.budget import Budget
+from logitd.processes.ledger import Shortage
 from logitd.storage import dataset_key, input_key
 from logitfit.data import Examples
+from logitfit.engine import runtime
 from logitfit.model import Model
-from logitfit.progress import Progress
+from logitfit.progress import Listener, Progress
 from logitfit.training import train
 
 _REPORT_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
+_SHORT_JOB_SECONDS = 2
 
 T = TypeVar("T")
 
@@ -37,14 +41,29 @@ class _Lapsed(Exception):
     """The job was cancelled, or given to another worker."""
 
 
-def run_attempt(backend: Backend, attempt: Attempt) -> None:
-    try:
-        model = _fit(backend, attempt)
+class _Outstayed(Exception):
+    """The job is too slow for the short lane, where others are waiting."""
+
+
+def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: Callable[[], bool]) -> None:
+    listener = _Listener(backend, attempt, must_yield)
+
+    def work() -> None:
+        model = _fit(backend, attempt, listener)
         packed = pack(model)
         done = Progress("done", 1.0, model.iterations, model.history[-1].loss if model.history else None)
         through_outages(lambda: states.succeed(backend, attempt, packed, model.warnings, done))
+
+    def wait_for_memory(_: Shortage) -> None:
+        listener(Progress("waiting for memory", 0.0))
+
+    try:
+        budget.run(work, wait_for_memory)
     except _Lapsed:
         log.info("job abandoned", job=attempt.job.id)
+    except _Outstayed:
+        log.info("job moved to the long lane", job=attempt.job.id)
+        through_outages(lambda: states.move_to_long_lane(backend, attempt), (503, 507))
     except Exception as error:
         problem = as_problem(error) or Problem(
             500, "The fit failed unexpectedly. The worker's log has the cause."
@@ -66,9 +85,8 @@ def through_outages(action: Callable[[], T], statuses: tuple[int, ...] = (503,))
             time.sleep(_RETRY_SECONDS)
 
 
-def _fit(backend: Backend, attempt: Attempt) -> Model:
+def _fit(backend: Backend, attempt: Attempt, listener: Listener) -> Model:
     job, started = attempt.job, time.monotonic()
-    listener = _Listener(backend, attempt)
 
     def load() -> Examples:
         listener(Progress("loading", 0.0))
@@ -86,24 +104,18 @@ def _fit(backend: Backend, attempt: Attempt) -> Model:
 
 def _load(backend: Backend, attempt: Attempt) -> Examples:
     job, storage = attempt.job, backend.storage
-    try:
-        stored = read_dataset(storage.path(dataset_key(job.dataset_id))) if job.dataset_id else None
-        if stored is not None and not job.has_inline:
-            return Examples(stored)
-        with pa.memory_map(str(storage.path(input_key(job.id)))) as file:
-            return load_examples(file.read_buffer(), stored)
-    except FileNotFoundError:
-        detail = (
-            "The job's rows are not in storage. The API and its workers must share one data folder or bucket."
-        )
-        raise Problem(410, detail) from None
+    stored = read_dataset(storage.checked_path(dataset_key(job.dataset_id))) if job.dataset_id else None
+    if stored is not None and not job.has_inline:
+        return Examples(stored)
+    return load_examples(content_of(storage.checked_path(input_key(job.id))), stored)
 
 
 class _Listener:
     """Records progress now and then, and stops the fit when its time is up or the job is no longer ours."""
 
-    def __init__(self, backend: Backend, attempt: Attempt) -> None:
-        self._backend, self._attempt = backend, attempt
+    def __init__(self, backend: Backend, attempt: Attempt, must_yield: Callable[[], bool]) -> None:
+        self._backend, self._attempt, self._must_yield = backend, attempt, must_yield
+        self._compiling_before = runtime.compile_seconds()
         self._started = self._reported = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
@@ -118,4 +130,7 @@ class _Listener:
         with suppress(sa.exc.SQLAlchemyError):
             if not states.report(self._backend, self._attempt, progress):
                 raise _Lapsed
+            compiling = runtime.compile_seconds() - self._compiling_before
+            if now - self._started - compiling > _SHORT_JOB_SECONDS and self._must_yield():
+                raise _Outstayed
         self._reported = time.monotonic()

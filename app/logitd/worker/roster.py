@@ -54,10 +54,11 @@ class Pulse:
         self._last: float | None = None
         self._steady_from = 0.0
 
-    def record(self) -> None:
+    def record(self, began: float) -> None:
+        """A beat dates from when it `began`, however long the database took over it."""
         if self._last is not None and not self._is_beating:
             self._steady_from = time.monotonic() + self._timeout
-        self._last = time.monotonic()
+        self._last = began
 
     @property
     def is_steady(self) -> bool:

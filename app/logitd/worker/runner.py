@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn
 
+import jax
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSPortableJSONSerializer
@@ -18,13 +19,17 @@ from logitd.database.counters import increase
 from logitd.database.tables import new_id
 from logitd.jobs import states
 from logitd.jobs.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
+from logitd.processes.budget import Budget, give_back
+from logitd.processes.ledger import Shortage
 from logitd.worker import roster, upkeep
 from logitd.worker.fitting import run_attempt, through_outages
-from logitfit.engine import runtime
+from logitfit.engine import memory, runtime
 from logitfit.warmup import warm_ups
 
 _TIDY_SECONDS = 60
 _IDLE_SECONDS = 1.0
+# Until then, the next job may reuse the pages of the last.
+_KEEP_MEMORY_SECONDS = 10
 # DBOS frees a job's slot a moment after the job returns, so the lane is woken a few times.
 _WAKE_DELAYS = (0.004, 0.008, 0.03, 0.1)
 
@@ -32,8 +37,10 @@ log = structlog.get_logger()
 
 
 class Worker:
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self._id = backend, new_id()
+    def __init__(self, backend: Backend, budget: Budget) -> None:
+        self._backend, self._budget, self._id = backend, budget, new_id()
+        self._short_jobs_wait = False
+        self._is_lean = True
         self._stopping = threading.Event()
         # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
         self._on_duty = threading.Lock()
@@ -49,6 +56,8 @@ class Worker:
             signal.signal(number, lambda *_: self._stopping.set())
         settings = self._backend.settings
         runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
+        jax.devices()
+        self._budget.enter()
         through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
@@ -57,6 +66,8 @@ class Worker:
         through_outages(self._launch_queues, (503, 507))
         self._repeat(self._take_over, beat_seconds)
         self._repeat(self._wake_freed_lane, 0)
+        self._repeat(self._watch_short_lane, _IDLE_SECONDS / 2)
+        self._repeat(self._keep_lean, _IDLE_SECONDS)
         self._repeat(lambda: upkeep.tidy(self._backend), min(_TIDY_SECONDS, settings.orphan_grace_seconds))
         if settings.warm_up:
             threading.Thread(target=self._warm_up, daemon=True).start()
@@ -102,10 +113,15 @@ class Worker:
             with self._turn(job_id, lane):
                 if attempt := through_outages(claim, (503, 507)):
                     log.info("job started", job=job_id, attempt=attempt.job.attempt, lane=lane)
-                    run_attempt(self._backend, attempt)
+                    run_attempt(
+                        self._backend,
+                        self._budget,
+                        attempt,
+                        lambda: lane == "short" and self._short_jobs_wait,
+                    )
         finally:
             with self._on_duty:
-                self._last_busy = time.monotonic()
+                self._last_busy, self._is_lean = time.monotonic(), False
                 self._running.discard(job_id)
                 self._freed_lanes.put(lane)
 
@@ -127,24 +143,50 @@ class Worker:
                 return
 
     def _beat(self) -> None:
-        compiles = runtime.compile_count()
+        began, compiles = time.monotonic(), runtime.compile_count()
         with self._on_duty, self._backend.database.begin() as connection:
             roster.beat(connection, self._id)
             if compiles > self._compiles_counted:
                 increase(connection, "compiles", compiles - self._compiles_counted)
         self._compiles_counted = compiles
-        self._pulse.record()
+        self._pulse.record(began)
 
     def _take_over(self) -> None:
-        if self._pulse.is_steady and upkeep.take_over_from_the_dead(self._backend):
+        if upkeep.take_over_from_the_dead(self._backend, self._pulse):
             for lane in LANES:
                 DBOS.wake_queue(lane)
+
+    def _watch_short_lane(self) -> None:
+        self._short_jobs_wait = self._lanes["short"].locked() and upkeep.has_waiting_jobs("short")
+
+    def _keep_lean(self) -> None:
+        is_idle = not self._running and time.monotonic() - self._last_busy > _KEEP_MEMORY_SECONDS
+        if (is_idle and not self._is_lean) or self._budget.ledger.is_short:
+            self._is_lean = is_idle
+            self._give_back()
+            if self._budget.row.rest > self._most_at_rest:
+                runtime.forget_programs()
+                self._give_back()
+
+    def _give_back(self) -> None:
+        give_back()
+        memory.release()
+        self._budget.note_rest()
+
+    @property
+    def _most_at_rest(self) -> int:
+        """Compiled programs may not crowd out the fits that they are for."""
+        return self._budget.ledger.limit // 4
 
     def _warm_up(self) -> None:
         for warm_up in warm_ups():
             while self._running or time.monotonic() - self._last_busy < _IDLE_SECONDS:
                 time.sleep(_IDLE_SECONDS / 4)
-            warm_up()
+            if self._budget.row.rest > 0.8 * self._most_at_rest:
+                break
+            with suppress(Shortage), self._budget.claim():
+                warm_up()
+            self._give_back()
         log.info("warmed up", worker=self._id)
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:

@@ -85,12 +85,16 @@ def _thread_pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def forget_programs() -> None:
+    jax.clear_caches()
+    _compiles.count_when_cleared = _compiles.count
+
+
 @contextlib.contextmanager
 def fitting() -> Iterator[None]:
     """The setting that every fit runs in."""
     if _compiles.count - _compiles.count_when_cleared > _MOST_PROGRAMS_IN_MEMORY:
-        jax.clear_caches()
-        _compiles.count_when_cleared = _compiles.count
+        forget_programs()
     # Idle BLAS threads spin, on the cores that the devices need.
     with _thread_pools().limit(limits=1):
         yield

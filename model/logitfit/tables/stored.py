@@ -50,7 +50,5 @@ def write_rows(rows: Rows, path: Path) -> None:
         writer.write_table(table)
 
 
-def read_rows(path: Path) -> Rows:
-    """The mapping outlives the file's deletion."""
-    with pa.memory_map(str(path)) as file:
-        return as_rows(pa.ipc.open_file(file).read_all())
+def read_rows(content: pa.Buffer) -> Rows:
+    return as_rows(pa.ipc.open_file(content).read_all())

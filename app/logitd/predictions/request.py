@@ -1,0 +1,86 @@
+"""A scoring request's body, and where its work should start."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from starlette.types import Receive, Scope
+
+from logitd.datasets.service import dataset_path, read_dataset
+from logitd.http.access import require_full_key
+from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
+from logitd.http.intake import UNCOUNTED_BYTES
+from logitd.http.replies import Place
+from logitd.payloads.body import Payload, body_bytes, parse_body
+from logitd.predictions.served import WIDE, Served
+from logitd.processes.helpers import TooHeavy, lightly
+from logitd.services import Services
+from logitfit.data import Examples
+from logitfit.tables.limits import Limits
+from logitfit.tables.options import NO_OPTIONS, ReadOptions
+
+T = TypeVar("T")
+
+
+@dataclass
+class Body:
+    content: bytes | Path
+    limits: Limits
+    reading: ReadOptions = NO_OPTIONS
+    _parsed: Payload | None = None
+
+    def read(self) -> bytes:
+        return body_bytes(self.content)
+
+    def examples(self, dataset: Path | None) -> Examples:
+        payload, self._parsed = self._parsed or self._parse(), None
+        return payload.examples(None if dataset is None else read_dataset(dataset))
+
+    async def options(self, services: Services, validate: Callable[[dict[str, Any]], T]) -> T:
+        """The JSON's small fields, validated. They say what the rest is for."""
+        if not self.is_big:
+            with suppress(TooHeavy):
+                self._parsed = lightly(self._parse)
+                return validate(self._parsed.fields)
+        return await services.helpers.run(partial(self._validated, validate))
+
+    @property
+    def is_big(self) -> bool:
+        return isinstance(self.content, Path)
+
+    def place(self, served: Served, interval: float | None = None) -> Place:
+        # Intervals work on the covariance, which has a value for each pair of terms.
+        size = len(served.model.beta) ** 2 if interval else served.width
+        return "long" if self.is_big else "thread" if size > WIDE else "loop"
+
+    def prepare_to_wait(self) -> None:
+        """Parsed, a body takes many times the memory that was counted for it."""
+        if isinstance(self.content, bytes) and len(self.content) > UNCOUNTED_BYTES:
+            self._parsed = None
+
+    def _parse(self) -> Payload:
+        return parse_body(self.read(), self.limits, self.reading)
+
+    def _validated(self, validate: Callable[[dict[str, Any]], T]) -> T:
+        return validate(self._parse().fields)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Body, (self.content, self.limits, self.reading)
+
+
+async def receive_body(
+    services: Services, scratch: Scratch, scope: Scope, receive: Receive, reading: ReadOptions = NO_OPTIONS
+) -> Body:
+    is_small = declared_length(scope["logitd.headers"]) <= SMALL_BODY
+    content = await (read_body(receive) if is_small else scratch.receive(receive))
+    return Body(content, services.settings.input_limits, reading)
+
+
+async def find_dataset(services: Services, scope: Scope, dataset_id: str | None) -> Path | None:
+    if dataset_id is None:
+        return None
+    require_full_key(scope, "dataset")
+    return await services.with_files(dataset_path, services, dataset_id)
