@@ -14,6 +14,7 @@ import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the controller
 from threadpoolctl import ThreadpoolController
 
 from logitfit import machine
+from logitfit.engine import compile_cache
 from logitfit.errors import InputError
 from logitfit.threads import CORES
 
@@ -60,6 +61,7 @@ def configure(cache_dir: Path | None) -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir))
         jax.config.update("jax_compilation_cache_max_size", _MOST_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compile_cache.mend_on_use()
 
 
 def compile_count() -> int:
