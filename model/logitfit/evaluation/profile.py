@@ -9,6 +9,7 @@ from logitfit.data import Floats, Ints, Matrix
 from logitfit.evaluation.bins import decile_edges, level_bins, number_bins
 from logitfit.evaluation.ranking import dot
 from logitfit.evaluation.records import Distribution, TrainingProfile
+from logitfit.evaluation.small_bins import FEWEST_ROWS, without_small
 from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn, TrainingSet, take_inputs
 from logitfit.features.schema import CategoryFeature
 from logitfit.model import Equation
@@ -27,10 +28,12 @@ class _Sample:
 
     def __init__(self, training: TrainingSet, probabilities: Floats, size: int) -> None:
         self.inputs, self.weight, y = training.inputs, training.weight, training.y
+        self._counts = training.counts
         if len(training) > 1.5 * size:
             rows, stands_for = _draw(training, size)
             self.inputs, y, probabilities = take_inputs(self.inputs, rows), y[rows], probabilities[rows]
             self.weight = None if self.weight is None else self.weight[rows]
+            self._counts = None if self._counts is None else self._counts[rows]
             mass = stands_for if self.weight is None else stands_for * self.weight
         else:
             mass = np.ones(len(y)) if self.weight is None else self.weight
@@ -43,7 +46,7 @@ class _Sample:
         edges = decile_edges(values, self.weight)
         bins = number_bins(values, edges)
         shares = np.bincount(bins, self.share, len(edges) + 2).tolist()
-        return Distribution(
+        found = Distribution(
             name=name,
             edges=edges,
             shares=shares,
@@ -52,6 +55,7 @@ class _Sample:
             fitted=_means(bins, self._fitted, shares),
             importance=importance,
         )
+        return self._without_small(found, bins)
 
     def category(self, feature: CategoryFeature, column: CategoryColumn, importance: float) -> Distribution:
         commonest = np.sort(np.argsort(np.negative(feature.shares), kind="stable")[:MAX_LEVELS])
@@ -59,7 +63,7 @@ class _Sample:
         bin_of_code = level_bins(column, levels)
         bins = bin_of_code.take(column.codes)
         sampled = np.bincount(bins, self.share, len(levels) + 2).tolist()
-        return Distribution(
+        found = Distribution(
             name=feature.name,
             levels=levels,
             shares=np.bincount(bin_of_code, [*feature.shares, feature.missing_share, 0.0]).tolist(),
@@ -67,6 +71,10 @@ class _Sample:
             fitted=_means(bins, self._fitted, sampled),
             importance=importance,
         )
+        return self._without_small(found, bins)
+
+    def _without_small(self, found: Distribution, bins: Ints) -> Distribution:
+        return without_small(found, np.bincount(bins, self._counts, len(found.shares)).tolist())
 
     def deviation(self, values: Floats) -> float:
         centred = values - dot(self.share, values)
@@ -88,7 +96,7 @@ def profile_training(equation: Equation, training: TrainingSet, probabilities: F
             features.append(sample.category(feature, column, importance))
     # Equal rows may differ in a score's last bit, and no edge must fall between them.
     score = sample.number("score", sample.probabilities.round(12))
-    return TrainingProfile(rows=len(sample.share), score=score, features=features)
+    return TrainingProfile(rows=len(sample.share), score=score, features=features, fewest_rows=FEWEST_ROWS)
 
 
 def _draw(training: TrainingSet, size: int) -> tuple[Ints, Floats]:

@@ -60,7 +60,7 @@ class Distribution(Record):
     levels: list[str] | None = None
     """A category's commonest levels, one bin each, before a bin for all the others."""
     shares: list[float]
-    """One for each bin, and last one for gaps. The lists below run with it, null where a bin is empty."""
+    """One for each bin, and last one for gaps. The lists below run with it, null where a bin is small."""
     means: list[float | None] | None = None
     """The mean value of a number in each bin."""
     observed: list[float | None]
@@ -77,3 +77,5 @@ class TrainingProfile(Record):
     score: Distribution | None
     """Null if the equation was edited after the fit."""
     features: list[Distribution]
+    fewest_rows: int = 0
+    """A bin with fewer rows in the sample has no mean and no rates."""

@@ -32,9 +32,15 @@ def fit_charts(model: Model) -> list[Chart]:
 
 
 def feature_charts(model: Model) -> list[Chart]:
-    main = heapq.nlargest(MAIN_FEATURES, model.profile.features, key=lambda bins: bins.importance)
+    drawable = filter(_has_points, model.profile.features)
+    main = heapq.nlargest(MAIN_FEATURES, drawable, key=lambda bins: bins.importance)
     dates = {feature.name for feature in model.schema.features if feature.type == "date"}
     return [_by_level(bins) if bins.edges is None else _by_value(bins, bins.name in dates) for bins in main]
+
+
+def _has_points(bins: Distribution) -> bool:
+    """A number's gaps have no place on its axis."""
+    return any(rate is not None for rate in (bins.observed if bins.edges is None else bins.observed[:-1]))
 
 
 def _roc(metrics: Metrics, curves: Curves) -> Chart:
@@ -115,13 +121,15 @@ def _by_value(bins: Distribution, is_date: bool) -> Chart:
     y = rate_axis("Positive", [rate for _, rate in fitted + observed])
     series = [Series("line", fitted), Series("dots", fitted, "fitted"), Series("rings", observed, "observed")]
     gaps = f"Gaps: {percent(bins.observed[-1])} observed, {percent(bins.fitted[-1])} fitted."
+    gaps = "Gaps: too few rows for a rate." if bins.observed[-1] is None else gaps
     return Chart(shorten(bins.name), x, y, series, gaps if bins.shares[-1] else "")
 
 
 def _by_level(bins: Distribution) -> Chart:
     names = [*(bins.levels or []), "(others)", MISSING]
     filled = [index for index, share in enumerate(bins.shares) if share]
-    shown = sorted(heapq.nlargest(_MOST_LEVELS, filled, key=bins.shares.__getitem__), reverse=True)
+    rated = [index for index in filled if bins.observed[index] is not None]
+    shown = sorted(heapq.nlargest(_MOST_LEVELS, rated, key=bins.shares.__getitem__), reverse=True)
 
     def points(rates: list[float | None]) -> list[tuple[float, float]]:
         return [(rate, row) for row, index in enumerate(shown) if (rate := rates[index]) is not None]
@@ -133,5 +141,7 @@ def _by_level(bins: Distribution) -> Chart:
         Axis("", -0.6, len(shown) - 0.4, ticks),
     )
     series = [Series("dots", fitted, "fitted"), Series("rings", observed, "observed")]
-    note = f"The {len(shown)} commonest levels." if len(shown) < len(filled) else ""
+    note = f"The {len(shown)} commonest levels." if len(shown) < len(rated) else ""
+    if not note and len(rated) < len(filled):
+        note = "Levels with too few rows are left out."
     return Chart(shorten(bins.name), x, y, series, note, left=92)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from logitfit.evaluation.small_bins import hide_small_bins
 from logitfit.features.wording import counted
 from logitfit.model import Model
 from logitfit.report import figures, terms, wording
@@ -31,6 +32,7 @@ _templates.filters |= {
 
 def render_report(model: Model, title: str, created: datetime | None = None) -> str:
     """The page's size is bounded, however wide the model is."""
+    model = hide_small_bins(model)
     metrics = model.metrics and (model.metrics.validation or model.metrics.train)
     return _templates.get_template("report.html").render(
         title=title,
