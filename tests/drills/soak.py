@@ -15,11 +15,12 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.stats import theilslopes
 
 from tests.support.service import Api, Service, ok
 
 SAMPLES = 60
-ALLOWED_GROWTH = 1.10
+ALLOWED_GROWTH = 0.02
 OPTIONS = ({}, {}, {"penalty": 0.01}, {"penalty": 0.01, "l1_ratio": 1}, {"epochs": 50}, {"solver": "lbfgs"})
 
 
@@ -94,8 +95,18 @@ def soak(service, seconds, seed):
 
 
 def _mebibytes(service):
-    alive = (process for process in service.family() if process.status() != psutil.STATUS_ZOMBIE)
-    return sum(process.memory_info().rss for process in alive) / 2**20
+    """Without mapped files, which the kernel can drop. Only Linux tells them apart."""
+    alive = (
+        process.memory_info() for process in service.family() if process.status() != psutil.STATUS_ZOMBIE
+    )
+    return sum(memory.rss - getattr(memory, "shared", 0) for memory in alive) / 2**20
+
+
+def keeps_growing(memory):
+    """Whether it rises by more than its noise explains, after a first third in which caches fill."""
+    settled = memory[len(memory) // 3 :]
+    least_rise = theilslopes(settled, alpha=0.99).low_slope * len(settled)
+    return least_rise > ALLOWED_GROWTH * statistics.median(settled)
 
 
 def main():
@@ -114,8 +125,8 @@ def main():
         ", ".join(f"{mib:.0f}" for mib in sixths),
         "MiB",
     )
-    if sixths[-1] > ALLOWED_GROWTH * max(sixths[:4]):
-        raise SystemExit("Memory was still growing in the last third.")
+    if keeps_growing(memory):
+        raise SystemExit("Memory kept growing after the first third.")
 
 
 if __name__ == "__main__":
