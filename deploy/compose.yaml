@@ -7,7 +7,7 @@ x-object-store-keys: &object-store-keys
 
 x-environment: &environment
   <<: *object-store-keys
-  AWS_ENDPOINT_URL: http://objects:8333
+  AWS_ENDPOINT_URL: http://s3:8333
   AWS_REGION: us-east-1
   LOGITD_STORAGE_URL: s3://logitd
   LOGITD_DATABASE_URL: postgresql://logitd@postgres/logitd
@@ -27,6 +27,8 @@ x-logitd: &logitd
       condition: service_healthy
     bucket:
       condition: service_completed_successfully
+    s3:
+      condition: service_started
 
 services:
   api:
@@ -69,8 +71,11 @@ services:
   objects:
     image: &seaweedfs chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # Only the S3 gateway checks keys, so only it listens beyond the container.
-    command: server -dir=/data -ip=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -volume.max=0 -master.volumeSizeLimitMB=1024
+    # Wherever it serves S3 over TCP, it also opens a gRPC port that checks no key and cannot be turned off.
+    network_mode: none
+    command: >-
+      server -dir=/data -ip=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 -master.telemetry=false
+      -s3 -s3.port.iceberg=0 -s3.localSocket=/data/s3.sock
     environment: *object-store-keys
     volumes:
       - objects:/data
@@ -78,6 +83,22 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
       interval: 2s
       retries: 60
+
+  # The one way in to the store: its S3 gateway, which checks keys.
+  s3:
+    image: alpine/socat:1.8.0.3
+    restart: unless-stopped
+    init: true
+    command: -b131072 TCP-LISTEN:8333,bind=0.0.0.0,fork,reuseaddr,nodelay,backlog=256 UNIX-CONNECT:/data/s3.sock
+    cap_drop: [ALL]
+    # The socket belongs to SeaweedFS's user.
+    cap_add: [DAC_OVERRIDE]
+    security_opt: ["no-new-privileges:true"]
+    volumes:
+      - objects:/data:ro
+    depends_on:
+      objects:
+        condition: service_healthy
 
   bucket:
     image: *seaweedfs

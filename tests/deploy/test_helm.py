@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from logitd.settings import GIB, MIB, Settings
 from tests.support.servers import find_program
 
 VALIDATE = Path(sys.executable).with_name("kubernetes-validate")
@@ -102,10 +103,86 @@ def test_values_arrive_as_they_were_written(render):
     assert (env["LOGITD_MAX_UPLOAD_BYTES"], env["AWS_ALLOW_HTTP"]) == ("20000000000", "true")
 
 
+def sizes(objects, component="api"):
+    """The volume's request and limit, and the LOGITD_MAX_*_BYTES that the pod is given."""
+    spec = pod(objects, component)
+    container, names = spec["containers"][0], [item["name"] for item in spec["containers"][0]["env"]]
+    assert len(set(names)) == len(names)
+    found = {
+        "request": container["resources"]["requests"]["ephemeral-storage"],
+        "volume": int(spec["volumes"][0]["emptyDir"]["sizeLimit"]),
+    }
+    for item in container["env"]:
+        if item["name"].startswith("LOGITD_MAX_"):
+            setting = item["name"].removeprefix("LOGITD_").lower()
+            assert setting in Settings.model_fields
+            found[setting.removeprefix("max_").removesuffix("_bytes")] = int(item["value"])
+    return found
+
+
+def disk_needed(found):
+    return 512 * MIB + found["cached_file"] + found["upload"] + 3 * found["unpacked"]
+
+
+@pytest.mark.parametrize(("component", "memory"), [("api", 4 * GIB), ("worker", 8 * GIB)])
+def test_the_default_limits_fit_the_volume_and_the_memory(render, component, memory):
+    found = sizes(render(LEAST), component)
+    assert disk_needed(found) == found["volume"] == int(found["request"]) == 8 * GIB
+    assert found["json"] <= found["upload"] == found["unpacked"] <= memory / 3
+
+
+@pytest.mark.parametrize(
+    ("written", "memory"),
+    [("1.5Gi", 1.5 * GIB), ("900Mi", 900 * MIB), ("3G", 3e9), ("3e9", 3e9), (3 * GIB, 3 * GIB)],
+)
+def test_on_a_large_volume_the_memory_sets_the_limits(render, written, memory):
+    found = sizes(
+        render(LEAST | {"api": {"volumeSize": "1Ti", "resources": {"limits": {"memory": written}}}})
+    )
+    assert (found["upload"], found["unpacked"], found["json"]) == (memory // 3, memory // 3, memory // 16)
+    assert disk_needed(found) <= found["volume"] == 1024 * GIB
+
+
+def test_the_services_own_memory_limit_comes_first(render):
+    assert sizes(render(LEAST | {"env": {"LOGITD_MEMORY_LIMIT": 900_000_000}}))["upload"] == 300_000_000
+
+
+def test_limits_set_by_hand_stay_and_the_volume_makes_way(render):
+    env = {"LOGITD_MAX_UPLOAD_BYTES": 16 * GIB, "LOGITD_MAX_CACHED_FILE_BYTES": str(32 * GIB)}
+    found = sizes(render(LEAST | {"env": env}))
+    assert (found["upload"], found["unpacked"], found["cached_file"]) == (16 * GIB, 16 * GIB, 32 * GIB)
+    assert (found["volume"], int(found["request"])) == (disk_needed(found), 8 * GIB)
+    secrets = MOST["secrets"] | {"LOGITD_MAX_JSON_BYTES": 1000}
+    assert "json" not in sizes(render(MOST | {"secrets": secrets}))
+
+
+@pytest.mark.parametrize(
+    ("resources", "requested", "volume"),
+    [
+        (None, str(8 * GIB), 8 * GIB),
+        ({"limits": None}, str(8 * GIB), 8 * GIB),
+        ({"requests": None}, str(8 * GIB), 8 * GIB),
+        ({"requests": {"ephemeral-storage": "1Gi"}}, "1Gi", 8 * GIB),
+        ({"limits": {"ephemeral-storage": "2Gi"}}, str(2 * GIB), 2 * GIB),
+    ],
+)
+def test_resources_of_ones_own_are_respected(render, resources, requested, volume):
+    found = sizes(render(LEAST | {"env": None, "api": {"resources": resources}}))
+    assert (found["request"], found["volume"], disk_needed(found)) == (requested, volume, volume)
+
+
+def test_with_no_volume_size_the_chart_sets_no_limit(render):
+    """As `helm upgrade --reuse-values` has it, from a release that had no such value."""
+    spec = pod(render(LEAST | {"api": {"volumeSize": None}}), "api")
+    assert spec["volumes"][0] == {"name": "data", "emptyDir": {}}
+    assert "LOGITD_MAX" not in str(spec) and "ephemeral" not in str(spec)
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [
         ({"storageUrl": ""}, "storageUrl"),
+        ({"api": {"volumeSize": "8GB"}}, "8GB is not a size"),
         ({"image": {"repository": ""}}, "image.repository"),
         ({"existingSecret": "", "secrets": {"LOGITD_DATABASE_URL": "postgresql://db"}}, "LOGITD_API_KEYS"),
     ],

@@ -41,6 +41,9 @@ api:
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 4Gi}
+  # Of /data, on the node's disk. The limits on uploads, JSON and cached files follow from this and from the
+  # memory limit, unless `env` sets them.
+  volumeSize: 8Gi
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
@@ -62,6 +65,8 @@ worker:
   resources:
     requests: {cpu: "2", memory: 4Gi}
     limits: {memory: 8Gi}
+  # Of /data, which holds compiled programs and copies of data sets. No less than the API's.
+  volumeSize: 8Gi
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []

@@ -3,10 +3,16 @@
 {{- range $component := list "api" "worker" }}
 {{- $values := get $.Values $component }}
 {{- $tag := $.Values.image.tag | default $.Chart.AppVersion | toString }}
-{{- $resources := deepCopy $values.resources }}
+{{- $resources := deepCopy ($values.resources | default dict) }}
 {{- if $values.gpus }}
 {{- $tag = $values.cudaTag | default (printf "%s-cuda" $tag) }}
 {{- $resources = merge $resources (dict "limits" (dict "nvidia.com/gpu" $values.gpus)) }}
+{{- end }}
+{{- $given := merge (dict) ($.Values.env | default dict) (ternary $.Values.secrets nil (not $.Values.existingSecret) | default dict) }}
+{{- $sizes := dict }}
+{{- if $values.volumeSize }}
+{{- $sizes = include "logitd.sizes" (dict "volume" $values.volumeSize "limits" $resources.limits "given" $given) | fromYaml }}
+{{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" $sizes.request)) }}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -69,6 +75,12 @@ spec:
                 secretKeyRef:
                   name: {{ $.Values.existingSecret | default $name }}
                   key: LOGITD_DATABASE_URL
+            {{- range $key, $value := $sizes.env }}
+            {{- if not (hasKey $given $key) }}
+            - name: {{ $key }}
+              value: {{ $value | quote }}
+            {{- end }}
+            {{- end }}
             {{- range $key, $value := $.Values.env }}
             - name: {{ $key }}
               value: {{ include "logitd.text" $value }}
@@ -114,6 +126,6 @@ spec:
               exec: {command: [sleep, "5"]}
           {{- end }}
       volumes:
-        - {name: data, emptyDir: {}}
+        - {name: data, emptyDir: {{ pick $sizes "sizeLimit" | toJson }}}
         - {name: tmp, emptyDir: {}}
 {{- end }}
