@@ -87,13 +87,15 @@ class Reader:
             ) not in self._known_keys:
                 raise misspelt(source.name, key, row)
 
-    def read(self, rows: Rows, unknown: Unknown = "error", first_row: int = 0) -> Reading:
+    def read(
+        self, rows: Rows, unknown: Unknown = "error", first_row: int = 0, discreet: bool = False
+    ) -> Reading:
         if isinstance(rows, Matrix):
-            return self._read_matrix(rows, unknown, first_row)
+            return self._read_matrix(rows, unknown, first_row, discreet)
         if not rows.num_columns and not rows.num_rows:
             names = dict.fromkeys([*self._names, *filter(None, [self._schema.offset])], pa.array([], "str"))
             rows = pa.table(names)
-        sources, columns = Sources(rows, first_row, self._schema), list[Column]()
+        sources, columns = Sources(rows, first_row, self._schema, discreet), list[Column]()
         reading = Reading(columns, rows.num_rows)
         for feature, (low, high) in zip(
             self._schema.features, self._schema.usual_values.T.tolist(), strict=True
@@ -112,7 +114,7 @@ class Reader:
             reading.offset = self._offset(sources.get(self._schema.offset, "the model's offset"))
         return reading
 
-    def _read_matrix(self, matrix: Matrix, unknown: Unknown, first_row: int) -> Reading:
+    def _read_matrix(self, matrix: Matrix, unknown: Unknown, first_row: int, discreet: bool) -> Reading:
         check_matrix(matrix, first_row)
         (rows, width), offset = matrix.values.shape, self._schema.offset
         if matrix.names is None:
@@ -130,7 +132,7 @@ class Reader:
                 )
             matrix = Matrix(matrix.values, self._names)
         if not self._takes_matrix:
-            return self.read(matrix_table(matrix), unknown, first_row)
+            return self.read(matrix_table(matrix), unknown, first_row, discreet)
         if offset is None and (matrix.names is self._names or matrix.names == self._names):
             reading = Reading(matrix, rows)
         else:
@@ -184,8 +186,8 @@ class Reader:
             unseen, gaps = codes == average, codes == gap
             if count := int(np.count_nonzero(unseen)):
                 reading.unseen[feature.name] = count
-                fault = f"a level that training never saw (it had {listed(feature.levels, 5)})"
-                reading.settle(source, unseen, fault, unknown)
+                known = source.disclose(f" (it had {listed(feature.levels, 5)})")
+                reading.settle(source, unseen, f"a level that training never saw{known}", unknown)
             _note_gaps(feature, source, gaps, unknown, reading)
         return CategoryColumn(feature.name, codes, feature.levels)
 

@@ -39,6 +39,8 @@ class Source:
     """Where checking the values has already made the column, and summed it."""
     written: pa.Array | None = None
     """The values as they came, where training has made numbers of them that do not tell it all."""
+    discreet: bool = False
+    """Whether its sender may not learn what training's values were."""
     _plain: dict[Marks, Floats | None] = field(default_factory=dict)
 
     @classmethod
@@ -54,7 +56,12 @@ class Source:
         if self.written is not None:
             facts |= {"type": None, "has_gaps": True, "integer": False}
         values = self.values if self.written is None else self.written
-        return Source(self.name, values, replace(self.facts, **facts), self.first_row, self.is_column)
+        new_facts = replace(self.facts, **facts)
+        return Source(self.name, values, new_facts, self.first_row, self.is_column, discreet=self.discreet)
+
+    def disclose(self, words: str, instead: str = "") -> str:
+        """Any part of a complaint that tells of training's values must pass through here."""
+        return instead if self.discreet else words
 
     def error(self, where: Bools, complaint: str) -> InputError:
         """Names the first row at fault, and its value."""

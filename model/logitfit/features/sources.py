@@ -21,8 +21,11 @@ _FLOATS = (pa.float64(), pa.float32())
 class Sources:
     """Where no name matches exactly, case and spacing do not count. A `model` gives their spellings."""
 
-    def __init__(self, table: pa.Table, first_row: int = 0, model: Schema | None = None) -> None:
+    def __init__(
+        self, table: pa.Table, first_row: int = 0, model: Schema | None = None, discreet: bool = False
+    ) -> None:
         self._table, self._schema, self._first_row, self._model = table, table.schema, first_row, model
+        self._discreet = discreet
         self.names: list[str] = self._schema.names
         self._exact = {name: index for index, name in enumerate(self.names)}
         if len(self._exact) < len(self.names):
@@ -47,7 +50,9 @@ class Sources:
         )
         if facts.type == "number" and pa.types.is_struct(values.type):
             values, written = values.flatten()
-        return Source(self.names[index], values, facts, self._first_row, written=written)
+        return Source(
+            self.names[index], values, facts, self._first_row, written=written, discreet=self._discreet
+        )
 
     def position(self, name: str) -> int | None:
         return self._exact[name] if name in self._exact else self._loosely.get(loose_name(name))

@@ -38,13 +38,11 @@ def check_units(source: Source, values: Floats, training: Range | None) -> None:
         if spelling.unit != "duration":
             source.refuse(~np.isnan(source.numerals.seconds), _NO_DURATIONS)
         if spelling.unit != "percent" and max(map(abs, training)) > 1:
-            source.refuse(
-                percent, "but training had numbers above 1 and no %, so 22% would count as 0.22: drop the %."
-            )
+            had = source.disclose("numbers above 1 and no %", "no %")
+            source.refuse(percent, f"but training had {had}, so 22% would count as 0.22: drop the %.")
         if spelling.currency:
-            source.refuse(
-                other_currency(source, spelling.currency), f"but training was in {spelling.currency}."
-            )
+            currency = source.disclose(spelling.currency, "another currency")
+            source.refuse(other_currency(source, spelling.currency), f"but training was in {currency}.")
     if spelling.unit == "percent":
         usual, unsigned = ((values >= low) & (values <= high) for low, high in percent_ranges(training))
         rows = unsigned & ~usual

@@ -34,6 +34,8 @@ class ScoreOptions:
     explain: bool = False
     reasons: int | None = None
     keep: list[str] = field(default_factory=list)
+    discreet: bool = False
+    """Keep training's values out of errors and warnings."""
 
 
 @dataclass(kw_only=True)
@@ -85,7 +87,7 @@ class Scorer:
         warnings: list[str] = []
         for rows in self._pieces(batches, options):
             reserve(self._piece_bytes(rows, options), "Scoring these rows")
-            reading = self.reader.read(rows, options.unknown or self.equation.unknown, done)
+            reading = self.reader.read(rows, options.unknown or self.equation.unknown, done, options.discreet)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
             done += reading.rows
