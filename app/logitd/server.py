@@ -13,7 +13,6 @@ from contextlib import suppress
 import sqlalchemy as sa
 import structlog
 import uvicorn
-from logitfit.machine import cores
 
 from logitd.database.disk import draw_on_reserve, keep_reserve
 from logitd.database.engine import create_engine
@@ -23,6 +22,7 @@ from logitd.logs import configure_logs
 from logitd.processes.children import Supervised, stop_with_parent, yield_the_cpu
 from logitd.processes.ledger import WORKER_ROW, Ledger
 from logitd.settings import Settings
+from logitfit.machine import cores
 
 log = structlog.get_logger()
 

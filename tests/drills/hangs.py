@@ -53,7 +53,7 @@ def score_until(api, name, is_done):
 
 
 def freeze(service, server, name, cause, seconds, meanwhile=lambda: None):
-    """For `seconds`, and until the blocked callers have their 503. Returns scoring's times, and their wait."""
+    """For `seconds`, and until the blocked callers have their 503. Returns scoring's times and their wait."""
     job = service.api.submit(**slow(150_000))
     wait_until(lambda: ok(service.api.get(f"/jobs/{job['id']}"))["progress"]["iteration"])
     queued = service.api.submit(**slow(20_000))
@@ -72,6 +72,7 @@ def freeze(service, server, name, cause, seconds, meanwhile=lambda: None):
             lambda: time.monotonic() - began > seconds and all(call.done() for call in calls),
         )
         ok(service.api.get("/health/ready"))
+    wait_until(lambda: service.api.post("/train", json=TOY).is_success)
     for ended in map(service.api.finish, (job, queued)):
         assert (ended["status"], ended["crashes"]) == ("succeeded", 0), ended
         assert len(service.api.items(f"/models/{ended['name']}/versions")) == 1

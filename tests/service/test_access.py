@@ -60,3 +60,20 @@ def test_a_scoring_key_only_scores(keyed):
                 "/predict", json={"model": "toy", "dataset": dataset}, headers={"Host": "example.test"}
             )
         )
+
+
+def test_only_a_full_key_is_told_a_models_levels(api, keyed):
+    data = {"ward": ["Oncology", "Psychiatry"] * 4, "y": [0, 1, 0, 1, 0, 1, 1, 0]}
+    export = api.get(f"/models/{api.train(data=data, target='y')['ref']}/export?format=json")
+    ok(keyed.api.post("/models/import?name=wards", content=export.content), 201)
+    tensor = {"name": "ward", "shape": [1], "datatype": "BYTES", "data": ["Surgery"]}
+    requests = [
+        ("/predict", {"json": {"model": "wards", "data": [{"ward": "Surgery"}]}}),
+        ("/predict?model=wards", {"content": "ward\nSurgery\n", "headers": {"Content-Type": "text/csv"}}),
+        ("/v2/models/wards/infer", {"json": {"inputs": [tensor]}}),
+    ]
+    with Api(keyed.url, "scoring-secret") as scorer:
+        for path, request in requests:
+            told, untold = (each.post(path, **request).text for each in (keyed.api, scorer))
+            assert "Oncology" in told and "Surgery" in untold and "Oncology" not in untold
+    ok(keyed.api.delete("/models/wards:1"), 204)

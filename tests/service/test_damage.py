@@ -69,7 +69,8 @@ def test_a_damaged_local_copy_is_fetched_again(tmp_path, postgres, object_store)
         service, _ = stack.add_api(), stack.add_worker()
         dataset = service.wait_until_ready().api.upload(LONG_CSV)["id"]
         service.api.train(dataset=dataset, target="y")
-        assert len(copies := list(tmp_path.glob("*/copies/datasets/*"))) == 2
+        copies = list(tmp_path.glob("*/copies/datasets/*"))
+        assert len(copies) == 2
         for copy in copies:
             zero_a_block(copy)
         assert service.api.train(dataset=dataset, target="y")["beta"] == pytest.approx([SLOPE])

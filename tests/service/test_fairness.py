@@ -146,7 +146,8 @@ def test_a_job_that_outstays_the_short_lane_moves_and_blocks_no_small_job(tmp_pa
         closing(open_backend(Settings(data_dir=tmp_path / "data"))) as backend,
         backend.database.begin() as connection,
     ):
-        connection.exec_driver_sql("DELETE FROM workflow_status")
+        for table in ("workflow_input", "workflow_status"):
+            connection.exec_driver_sql(f"DELETE FROM {table}")
         JobQueue(backend.database).enqueue(connection, slow["id"], "short")
     with Service(tmp_path / "data") as service:
         api = service.api

@@ -19,6 +19,7 @@ from logitd.processes.budget import patience
 from logitd.processes.helper import Output
 from logitd.services import Services
 from logitfit.errors import TooLargeError
+from logitfit.evaluation.small_bins import hide_small_bins
 from logitfit.exports.consistency import check_equation, check_findings
 from logitfit.exports.dialects import DialectName
 from logitfit.exports.edits import as_edited, seal_of
@@ -41,7 +42,8 @@ def write_report(version: Version, workspace: Workspace) -> Outcome:
 def write_export(version: Version, form: Format, dialect: DialectName, workspace: Workspace) -> Outcome:
     model = _model_for(version, form)
     if form == "json":
-        parts = _parts(replace(model, format_version=2, covariance=version.document.covariance()))
+        whole = replace(model, format_version=2, covariance=version.document.covariance())
+        parts = _parts(hide_small_bins(whole))
         exported = ExportedModel(**parts, name=version.name, version=version.version, seal=seal_of(model))
         reserve(3 * version.document.size, "Exporting the model")
         content = _EXPORTED_MODEL.dump_json(exported)

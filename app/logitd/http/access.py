@@ -23,9 +23,13 @@ def is_scoring(path: str) -> bool:
     return path in ("/predict", "/v2") or path.startswith("/v2/")
 
 
+def has_scoring_key(scope: Scope) -> bool:
+    return bool(scope.get(_SCORING_ONLY))
+
+
 def require_full_key(scope: Scope, feature: str) -> None:
     """For the parts of a scoring route that a scoring key may not use."""
-    if scope.get(_SCORING_ONLY):
+    if has_scoring_key(scope):
         raise Problem(403, f"A scoring key cannot use {feature}. Send one of LOGITD_API_KEYS.")
 
 

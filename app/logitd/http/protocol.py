@@ -48,7 +48,8 @@ class Protocol(HttpToolsProtocol):
         if self.cycle is None or self.transport.get_write_buffer_size():
             return True
         if self.cycle.response_complete:
-            return self.timeout_keep_alive_task is None
+            has_begun_another = vars(self.cycle)["scope"] is not self.scope
+            return has_begun_another or self.cycle.more_body or self.timeout_keep_alive_task is None
         return self.cycle.more_body and not (self.flow.read_paused or self.cycle.waiting_for_100_continue)
 
     def data_received(self, data: bytes) -> None:

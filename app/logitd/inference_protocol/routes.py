@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from logitd.health.service import is_ready
+from logitd.http.access import has_scoring_key
 from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
 from logitd.http.replies import respond
@@ -109,5 +110,7 @@ async def _infer(ref: str, request: Request, services: Services) -> Response:
     served = await find_served(services, ref)
     async with Scratch(services.storage) as scratch:
         body = await receive_body(services, scratch, request.scope, request.receive)
-        task = partial(service.infer, served, body, int(length) if length else None)
+        task = partial(
+            service.infer, served, body, int(length) if length else None, has_scoring_key(request.scope)
+        )
         return await respond(services, task, body.place(served))

@@ -56,7 +56,9 @@ def _tensor(name: str, datatype: str, width: int = 1) -> dict[str, Any]:
     return {"name": name, "datatype": datatype, "shape": (-1, width)}
 
 
-def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspace) -> Outcome:
+def infer(
+    served: Served, body: Body, json_bytes: int | None, discreet: bool, workspace: Workspace
+) -> Outcome:
     content = memoryview(whole := body.read())
     json_bytes = len(content) if json_bytes is None else json_bytes
     reserve_for_parsing(whole[:json_bytes])
@@ -68,7 +70,8 @@ def infer(served: Served, body: Body, json_bytes: int | None, workspace: Workspa
     rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
     # A tensor has no place for a row with no score.
     options = ScoreOptions(
-        unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error")
+        unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error"),
+        discreet=discreet,
     )
     reserve(_BYTES_A_SCORE * row_count(rows), f"Scoring {row_count(rows):,} rows")
     batches = list(served.scorer.score([rows], options))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-from logitfit.footprint import fit_bytes
 
 from logitd.checksums import append_checksum
 from logitd.datasets.service import read_dataset
@@ -19,6 +18,7 @@ from logitfit import feasibility
 from logitfit.data import Matrix
 from logitfit.features.columns import TrainingSet
 from logitfit.features.prepare import prepare
+from logitfit.footprint import fit_bytes
 from logitfit.options import Spec
 from logitfit.tables.options import ReadOptions
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from logitd.http.access import has_scoring_key
 from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
 from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
@@ -120,7 +121,7 @@ async def _predict_json(
     place = "long" if dataset else body.place(served, request.interval)
     if place != "loop":
         body.prepare_to_wait()
-    task = Predict(served, request.scoring(), media_type, body, dataset=dataset)
+    task = Predict(served, request.scoring(has_scoring_key(scope)), media_type, body, dataset=dataset)
     return await respond(services, task, place)
 
 
@@ -144,4 +145,5 @@ async def _predict_file(
             reply := quick.arrow_reply(served, body.read(), body.limits)
         ):
             return Response(reply, 200, reply_headers(served), ARROW_STREAM)
-    return await respond(services, Predict(served, query.scoring(), media_type, body, query.options()), place)
+    task = Predict(served, query.scoring(has_scoring_key(scope)), media_type, body, query.options())
+    return await respond(services, task, place)

@@ -32,8 +32,9 @@ class PredictOptions(BaseModel):
     reasons: int | None = Field(None, ge=1, le=MAX_REASONS)
     """Name up to this many features that most raise each row's probability."""
 
-    def scoring(self) -> ScoreOptions:
-        return ScoreOptions(**{name: getattr(self, name) for name in ScoreOptions.__annotations__})
+    def scoring(self, discreet: bool) -> ScoreOptions:
+        asked = {name: getattr(self, name) for name in ScoreOptions.__annotations__ if name != "discreet"}
+        return ScoreOptions(**asked, discreet=discreet)
 
 
 class PredictRequest(RowFields, PredictOptions):

@@ -1,10 +1,10 @@
 """A process that does one task at a time for the API, and the API's end of the line to it."""
 
+import math
 import os
 import pickle
 import signal
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -41,19 +41,20 @@ class Helper:
         self.row: Row = ledger.rows[row]
         self.row.pid = self.row.ceiling = 0
         self._process: BaseProcess | None = None
-        self.used_at = 0.0
+        self.used_at, self._given_at, self._is_killed = 0.0, math.inf, False
 
     @property
     def is_running(self) -> bool:
-        return self._process is not None and self._process.is_alive()
+        return self._process is not None and not self._is_killed and self._process.is_alive()
 
-    def call(self, task: Call, abandoned: threading.Event) -> tuple[Any, Output]:
+    def call(self, task: Call) -> tuple[Any, Output]:
         """What the task returned, and what it wrote."""
         try:
             if not self.is_running:
                 self._start()
+            self._given_at = time.monotonic()
             self._line.send(task)
-            self._watch(abandoned)
+            self._watch()
             result, output = self._line.recv()
             output = os.fdopen(recv_handle(self._line), "rb") if output is None else output
         except (EOFError, ConnectionError):
@@ -61,10 +62,16 @@ class Helper:
             detail = "The process that was working on this request died. Try again."
             raise Problem(503, detail, headers={"Retry-After": "2"}) from None
         finally:
-            self.used_at = time.monotonic()
+            self.used_at, self._given_at = time.monotonic(), math.inf
         if isinstance(result, Exception):
             raise result
         return result, output
+
+    def abandon(self) -> None:
+        """From any thread: makes `call` fail, if its task has had a fair chance to finish."""
+        if (process := self._process) and time.monotonic() - self._given_at > _GRACE_SECONDS:
+            self._is_killed = True
+            process.kill()
 
     def stop(self) -> None:
         if process := self._process:
@@ -79,14 +86,11 @@ class Helper:
         with theirs:
             process = SPAWN.Process(target=_serve, args=(theirs, *self._arguments), name="helper")
             process.start()
-        self._process, self.row.pid = process, process.pid or 0
+        self._process, self.row.pid, self._is_killed = process, process.pid or 0, False
         self._line.recv()
 
-    def _watch(self, abandoned: threading.Event) -> None:
-        started = time.monotonic()
+    def _watch(self) -> None:
         while not self._line.poll(_WATCH_SECONDS):
-            if abandoned.is_set() and time.monotonic() - started > _GRACE_SECONDS:
-                raise EOFError
             # Claims rest on estimates. A task that outgrows its own is stopped before the system has to.
             held = resident(self.row.pid)
             if held > max(self.row.ceiling, IDLE_BYTES) + UNCLAIMED_BYTES and self._ledger.is_nearly_full:

@@ -1,7 +1,6 @@
 """Where the API's heavy work goes: processes of its own, which cannot hold the event loop's GIL."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from logitd.settings import Settings
 from logitfit.memory import accounted
 
 _IDLE_SECONDS = 10
+_ABANDON_SECONDS = 0.1
 
 T = TypeVar("T")
 
@@ -92,19 +92,24 @@ class Helpers:
                 self.retire_idle()
                 raise needs
         self._busy.add(helper)
-        abandoned = threading.Event()
-        call = asyncio.get_running_loop().run_in_executor(self._threads, helper.call, task, abandoned)
+        call = asyncio.get_running_loop().run_in_executor(self._threads, helper.call, task)
         call.add_done_callback(partial(self._free, helper))
         try:
             return await asyncio.shield(call)
         finally:
-            abandoned.set()
+            _abandon(helper, call)
 
     def _free(self, helper: Helper, call: asyncio.Future[tuple[T, Output]]) -> None:
         call.exception()  # Read, in case its request is gone.
         helper.row.ceiling = helper.row.rest
         self._busy.remove(helper)
         self._turns.release()
+
+
+def _abandon(helper: Helper, call: asyncio.Future[T]) -> None:
+    if not call.done():
+        helper.abandon()
+        call.get_loop().call_later(_ABANDON_SECONDS, _abandon, helper, call)
 
 
 def _with_no_output(task: Callable[[], T], output: IO[bytes]) -> T:
