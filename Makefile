@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 
-.PHONY: serve test lint format bench chaos soak lock
+.PHONY: serve test lint format bench chaos soak memory hangs lock
 
 serve: $(VENV)/.has-service
 	$(BIN)/logitd serve $(ARGS)
@@ -26,7 +26,7 @@ format: $(VENV)/.has-lint
 bench: $(VENV)/.has-test
 	$(BIN)/python -m benchmarks $(ARGS)
 
-chaos soak: $(VENV)/.has-test
+chaos soak memory hangs: $(VENV)/.has-test
 	$(BIN)/python -m tests.drills.$@ $(ARGS)
 
 # Follows pyproject.toml and keeps the other versions. ARGS=--upgrade takes the newest of all.

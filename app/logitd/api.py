@@ -95,7 +95,7 @@ async def _keep_lean(services: Services) -> None:
         await asyncio.sleep(1)
         services.helpers.retire_idle()
         if services.budget.ledger.is_short:
-            await asyncio.to_thread(services.models.evict_large)
+            await services.models.unload_large()
         if second % 5 == 0 and resident(os.getpid()) > lean + UNCLAIMED_BYTES:
             await asyncio.to_thread(give_back)
             lean = resident(os.getpid())

@@ -30,8 +30,8 @@ _HELD_OUT_ROW_BYTES = 40
 _PROFILED_ROWS = 3000
 # For each term: the vectors that describe it, and the Python objects that a fold's schema has for it.
 _TERM_BYTES, _FOLD_TERM_BYTES = 160, 250
-# A stored model is held three times: as JSON, and as the database's driver and the database copy that.
-_JSON_COPIES, _JSON_NUMBER_BYTES, _JSON_FEATURE_BYTES = 3, 22, 75
+# A model's JSON is copied once as it is written.
+_JSON_COPIES, _JSON_NUMBER_BYTES, _JSON_FEATURE_BYTES = 2, 22, 75
 
 
 def reserve_fit(training: TrainingSet, spec: Spec, schema: Schema) -> None:
@@ -40,7 +40,7 @@ def reserve_fit(training: TrainingSet, spec: Spec, schema: Schema) -> None:
 
 
 def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
-    """The peak of `train` once `check` has given this schema, and of storing the model as JSON."""
+    """The peak of `train` once `check` has given this schema, and of writing the model as JSON."""
     options, validation, inputs = spec.hyperparameters, spec.validation, training.inputs
     rows, terms, design = len(training), len(schema.term_means), _design_bytes(training, schema)
     turns = options.estimator == "auto" and not options.penalized and is_wide(training, terms)

@@ -72,10 +72,18 @@ class Cases:
         options = {"validation": {"folds": 5}, "hyperparameters": {"penalty": "cv"}}
         return self._upload_and_train(self._tall_parquet, **options)
 
+    def many_levels(self):
+        return self._train(self._levels_request)
+
+    def many_levels_scored(self):
+        return self._send("POST", "/predict", json={"model": "levels", "data": [{"town": "t7"}]})
+
+    def many_levels_with_intervals(self):
+        request = {"model": "levels", "data": [{"town": "t7"}], "interval": 0.9}
+        return self._send("POST", "/predict", json=request)
+
     def million_features(self):
-        outcome = self._train(self._wide_request)
-        assert outcome in (200, 429), outcome
-        return outcome
+        return self._train(self._wide_request)
 
     def million_features_explained(self):
         return self._send("POST", "/predict", json={"model": "wide", "X": ONE_SPARSE_ROW, "explain": True})
@@ -88,16 +96,6 @@ class Cases:
 
     def million_features_exported(self):
         return self._send("GET", "/models/wide/export")
-
-    def many_levels(self):
-        return self._train(self._levels_request)
-
-    def many_levels_scored(self):
-        return self._send("POST", "/predict", json={"model": "levels", "data": [{"town": "t7"}]})
-
-    def many_levels_with_intervals(self):
-        request = {"model": "levels", "data": [{"town": "t7"}], "interval": 0.9}
-        return self._send("POST", "/predict", json=request)
 
     def small_job(self):
         return self._train(encoded(TOY))
@@ -161,6 +159,7 @@ class Cases:
 
 
 NAMES = [name for name in vars(Cases) if not name.startswith("_")]
+MAY_NOT_FIT = ("own_keys", "named_rows_of_100_mib", "fit_too_big")
 
 
 class Watch:
@@ -206,6 +205,7 @@ def drill(service, watch, seconds, seed):
         print(
             f"{name:28} {outcome:6} {took:8.1f} {watch.peak:9,.0f} {1000 * watch.slowest:18.0f}", flush=True
         )
+        assert outcome == 200 or name in MAY_NOT_FIT, f"{name} should fit."
 
     def mix(caller):
         random, outcomes = np.random.default_rng([seed, caller]), Counter()

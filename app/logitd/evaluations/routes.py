@@ -9,9 +9,9 @@ from logitd.evaluations.service import write_evaluation
 from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
 from logitd.http.replies import respond
-from logitd.predictions.request import find_dataset, receive_body
-from logitd.predictions.served import find_served
+from logitd.predictions.request import assign, find_dataset, receive_body
 from logitd.services import ServicesDep
+from logitfit.scoring.scorer import ScoreOptions
 
 router = APIRouter(tags=["Scoring"])
 
@@ -32,11 +32,12 @@ async def evaluate(
     ref: str, request: Request, query: Annotated[ValueQuery, Query()], services: ServicesDep
 ) -> Response:
     """Measure a version on new rows: `metrics`, if they have labels, and `drift` from the training data."""
-    served = await find_served(services, ref)
+    version = await services.models.get(ref)
     async with Scratch(services.storage) as scratch:
         body = await receive_body(services, scratch, request.scope, request.receive, query.options())
         asked = await body.options(services, partial(EvaluateRequest.model_validate, strict=True))
         dataset = await find_dataset(services, request.scope, asked.dataset)
+        served, place = await assign(services, version, body, ScoreOptions(), dataset)
         task = partial(write_evaluation, served, asked.options(), body, dataset)
         body.prepare_to_wait()
-        return await respond(services, task, "long" if dataset or body.is_big else "thread")
+        return await respond(services, task, "thread" if place == "loop" else place)

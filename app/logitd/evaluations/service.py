@@ -4,16 +4,21 @@ import orjson
 
 from logitd.evaluations.schemas import EvaluationReply
 from logitd.http.replies import Outcome, Workspace
+from logitd.models.version import Version
 from logitd.predictions.request import Body
-from logitd.predictions.served import Served
+from logitd.predictions.served import Served, loaded
 from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
 from logitfit.scoring.scorer import ScoreOptions
 
 
 def write_evaluation(
-    served: Served, options: EvaluationOptions, body: Body, dataset: Path | None, workspace: Workspace
+    model: Served | Version,
+    options: EvaluationOptions,
+    body: Body,
+    dataset: Path | None,
+    workspace: Workspace,
 ) -> Outcome:
-    examples = body.examples(dataset)
+    served, examples = loaded(model), body.examples(dataset)
     workspace.spend(examples.rows, served.scorer.cells_per_row(examples.rows, ScoreOptions()))
     found = evaluate(served.model, served.scorer, examples, options)
     reply = EvaluationReply(

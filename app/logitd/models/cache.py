@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -19,7 +20,7 @@ from starlette.concurrency import run_in_threadpool
 from logitd.backend import Backend
 from logitd.database.tables import models
 from logitd.models import service
-from logitd.models.document import BYTES_IN_MEMORY
+from logitd.models.document import BYTES_IN_MEMORY, Document
 from logitd.models.refs import parse_ref
 from logitd.models.version import Version, model_of
 from logitd.problems import Problem
@@ -118,18 +119,21 @@ class ModelCache:
                 entry.doubted |= entry.version.name == name
 
     def spare_bytes(self) -> int:
-        """What `evict_large` would free, if no request were using them."""
-        with self._lock:
-            return BYTES_IN_MEMORY * _size(*filter(_is_large, self._entries.values()))
+        """What `unload_large` would free, if no request were using them."""
+        return BYTES_IN_MEMORY * sum(version.document.bytes_read for version in self._large())
 
-    def evict_large(self) -> None:
+    async def unload_large(self) -> None:
+        """They are read again from their files, and so still need no database."""
         with self._lock:
             idle = time.monotonic() - _IN_USE_SECONDS
-            refs = [ref for ref, entry in self._entries.items() if _is_large(entry) and entry.used_at < idle]
-            evicted = [self._entries.pop(ref) for ref in refs]
-        if evicted:
-            evicted.clear()
-            give_back()
+            in_use = {entry.version for entry in self._entries.values() if entry.used_at > idle}
+        if unloaded := [version.unload() for version in self._large() if version not in in_use]:
+            await asyncio.to_thread(unloaded.clear)
+            await asyncio.to_thread(give_back)
+
+    def _large(self) -> list[Version]:
+        versions = (reference() for reference in self._loaded.valuerefs())
+        return [version for version in versions if version and _is_large(version.document)]
 
     async def keep_fresh(self) -> None:
         """Settle doubts before a request has to, and catch the changes whose signals were lost."""
@@ -197,5 +201,5 @@ def _size(*entries: _Entry) -> int:
     return sum(version.document.bytes_read for version in {entry.version for entry in entries})
 
 
-def _is_large(entry: _Entry) -> bool:
-    return BYTES_IN_MEMORY * entry.version.document.bytes_read > UNCLAIMED_BYTES
+def _is_large(document: Document) -> bool:
+    return isinstance(document.content, Path) and BYTES_IN_MEMORY * document.bytes_read > UNCLAIMED_BYTES

@@ -33,6 +33,9 @@ class Document:
     """How much of it is in memory, as text or as a model."""
 
     def __post_init__(self) -> None:
+        self.forget_reading()
+
+    def forget_reading(self) -> None:
         self.bytes_read = self.size if isinstance(self.content, bytes) else 0
 
     @classmethod

@@ -28,10 +28,16 @@ class Version:
 
     def derived(self, build: Callable[["Version"], T]) -> T:
         """`build(self)`, worked out once and kept for as long as the version is cached."""
-        if build not in self._derived:
-            self._derived[build] = build(self)
-        value: T = self._derived[build]
+        if build not in (derived := self._derived):
+            derived[build] = build(self)
+        value: T = derived[build]
         return value
+
+    def unload(self) -> object:
+        """Returns what was derived, since freeing that may take a while."""
+        derived, self._derived = self._derived, {}
+        self.document.forget_reading()
+        return derived
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Version, (self.name, self.version, self.created_at, self.job_id, self.document)

@@ -14,11 +14,14 @@ from logitd.http.access import require_full_key
 from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
 from logitd.http.intake import UNCOUNTED_BYTES
 from logitd.http.replies import Place
+from logitd.models.version import Version
 from logitd.payloads.body import Payload, body_bytes, parse_body
-from logitd.predictions.served import WIDE, Served
+from logitd.predictions.served import WIDE, Served, served_of
+from logitd.processes.budget import UNCLAIMED_BYTES
 from logitd.processes.helpers import TooHeavy, lightly
 from logitd.services import Services
 from logitfit.data import Examples
+from logitfit.scoring.scorer import ScoreOptions
 from logitfit.tables.limits import Limits
 from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
@@ -77,6 +80,17 @@ async def receive_body(
     is_small = declared_length(scope["logitd.headers"]) <= SMALL_BODY
     content = await (read_body(receive) if is_small else scratch.receive(receive))
     return Body(content, services.settings.input_limits, reading)
+
+
+async def assign(
+    services: Services, version: Version, body: Body, options: ScoreOptions, dataset: Path | None = None
+) -> tuple[Served | Version, Place]:
+    """Where the work starts. A huge model that only a helper needs is not loaded here as well."""
+    is_heavy = dataset or body.is_big or options.explain or options.interval
+    if is_heavy and version.document.size > UNCLAIMED_BYTES:
+        return version, "long"
+    served = await served_of(services, version)
+    return served, "long" if dataset else body.place(served, options.interval)
 
 
 async def find_dataset(services: Services, scope: Scope, dataset_id: str | None) -> Path | None:

@@ -21,9 +21,9 @@ from logitd.predictions.negotiation import (
     reply_type,
     split_query,
 )
-from logitd.predictions.request import Body, find_dataset, receive_body
+from logitd.predictions.request import Body, assign, find_dataset, receive_body
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
-from logitd.predictions.served import find_served
+from logitd.predictions.served import Served
 from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
 from logitd.problems import Problem
@@ -117,11 +117,11 @@ async def _predict_json(
 ) -> Response:
     request = await body.options(services, partial(json_request, query))
     dataset = await find_dataset(services, scope, request.dataset)
-    served = await find_served(services, request.model)
-    place = "long" if dataset else body.place(served, request.interval)
+    options = request.scoring(has_scoring_key(scope))
+    served, place = await assign(services, await services.models.get(request.model), body, options, dataset)
     if place != "loop":
         body.prepare_to_wait()
-    task = Predict(served, request.scoring(has_scoring_key(scope)), media_type, body, dataset=dataset)
+    task = Predict(served, options, media_type, body, dataset=dataset)
     return await respond(services, task, place)
 
 
@@ -134,10 +134,12 @@ async def _predict_file(
             422, f"A file needs its model in the query: ?model=NAME. For JSON, send Content-Type: {JSON}."
         )
     query = PredictQuery.model_validate(fields)
-    served = await find_served(services, query.model)
+    version, options = await services.models.get(query.model), query.scoring(has_scoring_key(scope))
     body = await receive_body(services, scratch, scope, receive)
-    place = "helper" if not body.is_big and is_packed(body.read()) else body.place(served, query.interval)
-    if place == "loop":
+    served, place = await assign(services, version, body, options)
+    if place != "long" and is_packed(body.read()):
+        place = "helper"
+    if place == "loop" and isinstance(served, Served):
         if not body.read().startswith(_ARROW_STARTS):
             # Arrow is read in place, but text takes milliseconds to parse, however short.
             place = "thread"
@@ -145,5 +147,5 @@ async def _predict_file(
             reply := quick.arrow_reply(served, body.read(), body.limits)
         ):
             return Response(reply, 200, reply_headers(served), ARROW_STREAM)
-    task = Predict(served, query.scoring(has_scoring_key(scope)), media_type, body, query.options())
+    task = Predict(served, options, media_type, body, query.options())
     return await respond(services, task, place)

@@ -78,7 +78,16 @@ def _serve(version: Version) -> Served:
     return Served(version.ref, version.document, version.derived(model_of))
 
 
+def loaded(model: Served | Version) -> Served:
+    """A `Version` is one that the API has left for its helper to load."""
+    return model if isinstance(model, Served) else _rebuild(model.ref, model.document)
+
+
 async def find_served(services: Services, ref: str) -> Served:
     """A request calls this once, so that all its rows are scored by one version."""
     version = services.models.cached(ref) or await services.models.get(ref)
-    return version.derived(_serve) if version.has(_serve) else await services.models.derived(version, _serve)
+    return version.derived(_serve) if version.has(_serve) else await served_of(services, version)
+
+
+async def served_of(services: Services, version: Version) -> Served:
+    return await services.models.derived(version, _serve)

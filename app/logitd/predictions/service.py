@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitd.http.replies import Outcome, Workspace
+from logitd.models.version import Version
 from logitd.predictions.json_reply import write_json
 from logitd.predictions.request import Body
-from logitd.predictions.served import Served
+from logitd.predictions.served import Served, loaded
 from logitd.predictions.table_reply import TABLE_TYPES, write_table
 from logitfit.data import Rows
 from logitfit.errors import InputError
@@ -26,13 +27,17 @@ _BYTES_A_KEY, _BYTES_A_COLUMN = 350, 2500
 
 @dataclass(frozen=True)
 class Predict:
-    served: Served
+    model: Served | Version
     options: ScoreOptions
     media_type: str
     body: Body
     file: ReadOptions | None = None
     """How to read the body, if it is a file rather than JSON."""
     dataset: Path | None = None
+
+    @property
+    def served(self) -> Served:
+        return loaded(self.model)
 
     def __call__(self, workspace: Workspace) -> Outcome:
         served, options = self.served, self.options

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import replace
 from typing import TypeVar
 
@@ -50,9 +51,10 @@ def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: 
 
     def work() -> None:
         model = _fit(backend, attempt, listener)
-        packed = pack(model)
+        packed, warnings = pack(model), model.warnings
         done = Progress("done", 1.0, model.iterations, model.history[-1].loss if model.history else None)
-        through_outages(lambda: states.succeed(backend, attempt, packed, model.warnings, done))
+        del model  # Makes room for the database's copies of it.
+        through_outages(lambda: states.succeed(backend, attempt, packed, warnings, done))
 
     def wait_for_memory(_: Shortage) -> None:
         listener(Progress("waiting for memory", 0.0))
@@ -63,7 +65,8 @@ def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: 
         log.info("job abandoned", job=attempt.job.id)
     except _Outstayed:
         log.info("job moved to the long lane", job=attempt.job.id)
-        through_outages(lambda: states.move_to_long_lane(backend, attempt), (503, 507))
+        # DBOS refuses to enqueue in a transaction from a workflow's context.
+        Context().run(through_outages, lambda: states.move_to_long_lane(backend, attempt), (503, 507))
     except Exception as error:
         problem = as_problem(error) or Problem(
             500, "The fit failed unexpectedly. The worker's log has the cause."

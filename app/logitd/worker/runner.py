@@ -19,8 +19,9 @@ from logitd.database.counters import increase
 from logitd.database.tables import new_id
 from logitd.jobs import states
 from logitd.jobs.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
-from logitd.processes.budget import Budget, give_back
-from logitd.processes.ledger import Shortage
+from logitd.processes.budget import UNCLAIMED_BYTES, Budget, give_back
+from logitd.processes.ledger import Shortage, resident
+from logitd.settings import MIB
 from logitd.worker import roster, upkeep
 from logitd.worker.fitting import run_attempt, through_outages
 from logitfit.engine import memory, runtime
@@ -30,6 +31,8 @@ _TIDY_SECONDS = 60
 _IDLE_SECONDS = 1.0
 # Until then, the next job may reuse the pages of the last.
 _KEEP_MEMORY_SECONDS = 10
+# What XLA keeps once it has compiled anything.
+_COMPILER_BYTES = 80 * MIB
 # DBOS frees a job's slot a moment after the job returns, so the lane is woken a few times.
 _WAKE_DELAYS = (0.004, 0.008, 0.03, 0.1)
 
@@ -41,6 +44,7 @@ class Worker:
         self._backend, self._budget, self._id = backend, budget, new_id()
         self._short_jobs_wait = False
         self._is_lean = True
+        self._bare_bytes = 0  # What it holds with no job and no compiled program.
         self._stopping = threading.Event()
         # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
         self._on_duty = threading.Lock()
@@ -58,6 +62,7 @@ class Worker:
         runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
         jax.devices()
         self._budget.enter()
+        self._bare_bytes = self._budget.row.rest + _COMPILER_BYTES
         through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
@@ -161,32 +166,38 @@ class Worker:
 
     def _keep_lean(self) -> None:
         is_idle = not self._running and time.monotonic() - self._last_busy > _KEEP_MEMORY_SECONDS
-        if (is_idle and not self._is_lean) or self._budget.ledger.is_short:
+        is_short = self._budget.ledger.is_short
+        if (is_idle and not self._is_lean) or is_short:
             self._is_lean = is_idle
-            self._give_back()
-            if self._budget.row.rest > self._most_at_rest:
+            held = self._give_back()
+            # Programs come back from the cache on disk, so they may not crowd out other work.
+            allowed = self._bare_bytes + UNCLAIMED_BYTES if is_short else self._most_when_idle
+            if held > allowed and not self._budget.row.ceiling:
                 runtime.forget_programs()
-                self._give_back()
+                held = self._give_back()
+                if not self._budget.row.ceiling:
+                    self._bare_bytes = held
 
-    def _give_back(self) -> None:
+    def _give_back(self) -> int:
+        """Returns what the process still holds."""
         give_back()
         memory.release()
-        self._budget.note_rest()
+        held = resident(os.getpid())
+        self._budget.note_rest(spare=max(0, held - self._bare_bytes))
+        return held
 
     @property
-    def _most_at_rest(self) -> int:
-        """Compiled programs may not crowd out the fits that they are for."""
+    def _most_when_idle(self) -> int:
         return self._budget.ledger.limit // 4
 
     def _warm_up(self) -> None:
         for warm_up in warm_ups():
             while self._running or time.monotonic() - self._last_busy < _IDLE_SECONDS:
                 time.sleep(_IDLE_SECONDS / 4)
-            if self._budget.row.rest > 0.8 * self._most_at_rest:
-                break
             with suppress(Shortage), self._budget.claim():
                 warm_up()
-            self._give_back()
+            if self._give_back() > 0.8 * self._most_when_idle:
+                break
         log.info("warmed up", worker=self._id)
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
