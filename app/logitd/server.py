@@ -19,7 +19,7 @@ from logitd.database.engine import create_engine
 from logitd.database.migrate import NewerDatabaseError, migrate
 from logitd.http.access import is_loopback
 from logitd.logs import configure_logs
-from logitd.processes.children import Supervised, stop_with_parent, yield_the_cpu
+from logitd.processes.children import Supervised, limit_heaps, stop_with_parent, yield_the_cpu
 from logitd.processes.ledger import WORKER_ROW, Ledger
 from logitd.settings import Settings
 from logitfit.machine import cores
@@ -28,6 +28,7 @@ log = structlog.get_logger()
 
 
 def serve(settings: Settings) -> None:
+    limit_heaps(settings.memory_limit)
     configure_logs(settings)
     if not (is_loopback(settings.host) or settings.has_keys or settings.no_auth):
         raise SystemExit(
@@ -65,6 +66,7 @@ def serve(settings: Settings) -> None:
 
 
 def work(settings: Settings) -> None:
+    limit_heaps(settings.memory_limit)
     configure_logs(settings)
     _prepare_database(settings)
     run_worker(settings, Ledger(settings.memory_limit))

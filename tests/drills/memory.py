@@ -146,6 +146,7 @@ class Cases:
             return self._outcome(reply)
         job = self.api.finish(reply.json())
         assert job["crashes"] == 0 and (job["error"] or {"status": 413})["status"] == 413, job
+        self.refusal = job["error"]
         return 413 if job["error"] else 200
 
     def _send(self, method, path, **options):
@@ -154,6 +155,7 @@ class Cases:
     def _outcome(self, reply):
         assert reply.status_code in (200, 413, 429), f"{reply.status_code}: {reply.text[:500]}"
         assert reply.status_code == 200 or "MiB" in reply.text, reply.text
+        self.refusal = reply.text[:500] if reply.is_error else None
         assert reply.status_code != 429 or "retry-after" in reply.headers
         return reply.status_code
 
@@ -205,7 +207,7 @@ def drill(service, watch, seconds, seed):
         print(
             f"{name:28} {outcome:6} {took:8.1f} {watch.peak:9,.0f} {1000 * watch.slowest:18.0f}", flush=True
         )
-        assert outcome == 200 or name in MAY_NOT_FIT, f"{name} should fit."
+        assert outcome == 200 or name in MAY_NOT_FIT, f"{name} should fit: {cases.refusal}"
 
     def mix(caller):
         random, outcomes = np.random.default_rng([seed, caller]), Counter()

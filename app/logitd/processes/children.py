@@ -15,6 +15,7 @@ import structlog
 SPAWN = multiprocessing.get_context("spawn")
 _TICK_SECONDS = 0.5
 _START_SECONDS = 120
+_M_ARENA_MAX, _BYTES_A_HEAP = -8, 2**31
 
 Arguments = TypeVarTuple("Arguments")
 
@@ -35,6 +36,13 @@ def stop_with_parent(stop_signal: signal.Signals) -> None:
 def yield_the_cpu() -> None:
     """Let the API's requests go first, and still get half a fair share of a busy machine."""
     os.nice(3)
+
+
+def limit_heaps(memory_limit: int) -> None:
+    """For this process and its children. glibc gives threads heaps of their own, and each may keep 64 MiB."""
+    os.environ.setdefault("MALLOC_ARENA_MAX", str(heaps := max(1, memory_limit // _BYTES_A_HEAP)))
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, heaps)
 
 
 class Supervised:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -136,10 +136,10 @@ def _text_of(value: object) -> str:
     return f"{text}e0" if type(value) is float and re.fullmatch(_UNPINNED, text) else text
 
 
-def _reserve_table(rows: int, columns: int, cell_bytes: int, first_values: Iterable[Any]) -> None:
+def _reserve_table(rows: int, columns: int, first_values: Iterable[Any]) -> None:
     if rows * columns > _CELLS_WORTH_RESERVING:
         texts = sum(len(value) for value in first_values if type(value) is str) * rows / min(rows, 4)
-        size = columns * (rows * cell_bytes + _COLUMN_BYTES) + 2.5 * texts  # Its buffer grows by doubling.
+        size = columns * (rows * _CELL_BYTES + _COLUMN_BYTES) + 2.5 * texts  # Its buffer grows by doubling.
         reserve(size, f"A table of {counted(rows, 'row')} and {counted(columns, 'column')}")
 
 
@@ -161,8 +161,16 @@ def table_of_json(data: Any, limits: Limits) -> pa.Table:
                 f"Column {quoted(name)} has {counted(len(values), 'value')} but column {quoted(first)} has "
                 f"{rows:,}: give every column one value for each row, with null for a gap."
             )
-    _reserve_table(rows, len(data), _CELL_BYTES, (value for values in data.values() for value in values[:4]))
+    _reserve_table(rows, len(data), (value for values in data.values() for value in values[:4]))
     return pa.Table.from_arrays(list(map(_from_python, data.values())), names=list(data))
+
+
+def _values_under(keys: list[str], records: Sequence[dict[str, Any]]) -> list[Any]:
+    values = list(map(dict.get, records, repeat(keys[0])))
+    for key in keys[1:]:
+        others = map(dict.get, records, repeat(key))
+        values = [old if new is None else new for old, new in zip(values, others, strict=True)]
+    return values
 
 
 def table_of_records(
@@ -180,19 +188,16 @@ def table_of_records(
     if records and not names:
         return pa.table({"": pa.nulls(len(records))})
     some = (value for record in records[:4] for value in record.values())
-    _reserve_table(len(records), len(names), 8 + _CELL_BYTES, some)  # Each column is first a list.
-    columns, first_spelling = dict[str, list[Any]](), dict[str, str]()
+    _reserve_table(len(records), len(names), some)
+    columns, first_spelling = dict[str, list[str]](), dict[str, str]()
     for name in names:
-        values = [record.get(name) for record in records]
         # Age in some rows and age in the others is one column, as it is when each row comes alone.
         twin = first_spelling.setdefault(loose_name(name), name)
         if twin == name or name in known or any(name in record and twin in record for record in records):
-            columns[name] = values
+            columns[name] = [name]
         else:
-            columns[twin] = [
-                old if new is None else new for old, new in zip(columns[twin], values, strict=True)
-            ]
-    arrays = list(map(_from_python, columns.values()))
+            columns[twin].append(name)
+    arrays = [_from_python(_values_under(keys, records)) for keys in columns.values()]
     if sum(map(len, records)) == len(records) * len(columns):
         return pa.Table.from_arrays(arrays, names=list(columns))
     keys = Counter(chain.from_iterable(records))

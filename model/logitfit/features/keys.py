@@ -18,7 +18,7 @@ _SHORTEST, _LONGEST, _MOST_ALIKE = 3, 100, 8
 def find_slips(
     records: Sequence[dict[str, Any]], names: Collection[str], lacking: Sequence[str], first_row: int
 ) -> dict[str, Slips]:
-    by_stub, slips = defaultdict[str, list[str]](list), dict[str, Slips]()
+    by_stub, stands_for = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for name in names:
         for stub in _stubs(name):
             by_stub[stub].append(name)
@@ -26,12 +26,14 @@ def find_slips(
         near = dict.fromkeys(key for stub in _stubs(name) for key in by_stub[stub][: _MOST_ALIKE * 2])
         alike = (key for key in near if key != name and _within_a_letter(loose_name(key), loose_name(name)))
         for key in islice(alike, _MOST_ALIKE):
-            rows = (
-                row for row, each in enumerate(records, first_row + 1) if key in each and name not in each
-            )
-            if row := next(rows, None):
-                slips[name] = (*slips.get(name, ()), (key, row))
-    return slips
+            stands_for[key].append(name)
+    first_rows = defaultdict[str, dict[str, int]](dict)
+    for row, record in enumerate(records if stands_for else (), first_row + 1):
+        for key in filter(stands_for.__contains__, record):
+            for name in stands_for[key]:
+                if name not in record:
+                    first_rows[name].setdefault(key, row)
+    return {name: tuple(rows.items()) for name, rows in first_rows.items()}
 
 
 def misspelt(name: str, key: str, row: int, remedy: str = "") -> InputError:
