@@ -100,7 +100,6 @@ async def _keep_lean(services: Services) -> None:
             await asyncio.to_thread(give_back)
             lean = resident(os.getpid())
         lean = min(lean, resident(os.getpid()))
-        services.budget.note_rest(spare=services.models.spare_bytes())
 
 
 async def _keep_tidy(services: Services) -> None:

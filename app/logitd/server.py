@@ -45,7 +45,7 @@ def serve(settings: Settings) -> None:
     if settings.api_processes > 1:
         _share_metrics(settings, listener)
         children += [
-            Supervised(patience, run_api, settings, ledger, index, listener)
+            Supervised(patience, run_further_api, settings, ledger, index, listener)
             for index in range(1, settings.api_processes)
         ]
 
@@ -126,6 +126,11 @@ def run_api(
     gc.freeze()
     with suppress(KeyboardInterrupt):
         Server(config).run([listener])
+
+
+def run_further_api(settings: Settings, ledger: Ledger, index: int, listener: socket.socket) -> None:
+    run_api(settings, ledger, index, listener)
+    os._exit(0)
 
 
 def _set_up_process(settings: Settings) -> None:

@@ -1,7 +1,7 @@
 """What a route is given to work with.
 
 No call to the database or the store runs on the event loop's own threads, which score. Those that need
-only the database share FastAPI's threads with the plain routes, and those that need stored files have theirs.
+only the database share FastAPI's threads with the plain routes. Reading and writing stored files have theirs.
 """
 
 import asyncio
@@ -19,7 +19,9 @@ from logitd.models.cache import ModelCache
 from logitd.processes.budget import Budget
 from logitd.processes.helpers import Helpers
 from logitd.processes.ledger import Ledger, api_row
-from logitd.settings import Settings
+from logitd.settings import MIB, Settings
+
+_FIRST_USE_BYTES = 24 * MIB
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -32,10 +34,14 @@ class Services(Backend):
     queue: JobQueue
     helpers: Helpers
     waiters: Waiters = field(default_factory=Waiters)
-    _file_threads: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "files"))
+    _readers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "readers"))
+    _writers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "writers"))
 
-    async def with_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        return await asyncio.wrap_future(self._file_threads.submit(lambda: call(*arguments)))
+    async def reading_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.wrap_future(self._readers.submit(lambda: call(*arguments)))
+
+    async def writing_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.wrap_future(self._writers.submit(lambda: call(*arguments)))
 
     def close(self) -> None:
         self.helpers.close()
@@ -45,7 +51,7 @@ class Services(Backend):
 def open_services(settings: Settings, ledger: Ledger, index: int) -> Services:
     """For the API process with that index."""
     backend, budget = open_backend(settings), Budget(ledger, api_row(index))
-    budget.enter()
+    budget.enter(_FIRST_USE_BYTES)
     return Services(
         **vars(backend),
         budget=budget,

@@ -198,6 +198,7 @@ class Watch:
 def drill(service, watch, seconds, seed):
     cases = Cases(service.api)
     cases.small_job()
+    wait_until(lambda: "warmed up" in service.log, timeout=300)
     idle = watch.mebibytes()
     print(f"Idle: {idle:,.0f} MiB\n{'Case':28} Status  Seconds  Peak MiB  Slowest probe, ms")
     for name in NAMES:

@@ -4,6 +4,7 @@ import asyncio
 import io
 import socket
 from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -17,6 +18,8 @@ from logitd.database.migrate import migrate
 from logitd.jobs.queue import JobQueue
 from logitd.jobs.waiting import Waiters
 from logitd.settings import Settings
+from logitd.worker import fitting
+from logitfit.progress import Progress
 from tests.support.examples import ENDLESS, TOY
 from tests.support.service import Service, ok, wait_until
 
@@ -155,6 +158,24 @@ def test_a_job_that_outstays_the_short_lane_moves_and_blocks_no_small_job(tmp_pa
         assert api.job(**TOY)["status"] == "succeeded"
         wait_until(lambda: f'"job": "{slow["id"]}", "attempt": 2, "lane": "long"' in service.log)
         assert ok(api.get(f"/jobs/{slow['id']}"))["crashes"] == 0
+
+
+def test_only_time_spent_fitting_counts_against_the_short_lane(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def slow_report(*_):
+        clock.now += 10
+        return True
+
+    monkeypatch.setattr(fitting.states, "report", slow_report)
+    listener = fitting._Listener(SimpleNamespace(settings=Settings()), None, lambda: True)
+    step = Progress("fitting", 0.5)
+    for progress, then in [(fitting._LOADING, 60), (fitting._WAITING, 60), (step, 1), (step, 1.5)]:
+        listener(progress)
+        clock.now += then
+    with pytest.raises(fitting._Outstayed):
+        listener(step)
 
 
 def test_many_small_fits_make_a_long_job(own):

@@ -1,19 +1,26 @@
 """The rules of the budget. `tests.drills.memory` measures how well they hold."""
 
 import asyncio
+import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from logitd.http.intake import Counted, Intake
+from logitd.jobs import states
 from logitd.problems import Problem
 from logitd.processes import budget as budgets
+from logitd.processes import ledger as ledgers
 from logitd.processes.budget import Budget, patience
 from logitd.processes.helpers import Helpers
 from logitd.processes.ledger import WORKER_ROW, Ledger, Shortage, api_row
 from logitd.settings import GIB, MIB, Settings
+from logitd.worker import fitting
 from logitfit.memory import reserve
 from tests.support.examples import TOY, TOY_CSV
 from tests.support.service import Process, Service, ok, refused, wait_until
@@ -113,7 +120,7 @@ def test_bodies_in_flight_share_a_part_of_the_limit():
     intake = Intake(Settings(memory_limit=48 * MIB))
 
     async def receive():
-        return {"body": bytes(MIB)}
+        return {"body": bytes(MIB), "more_body": True}
 
     async def scenario():
         first, second, third = (Counted(intake, receive, "/datasets", b"", 9 * MIB) for _ in "123")
@@ -126,6 +133,35 @@ def test_bodies_in_flight_share_a_part_of_the_limit():
         await third()
 
     asyncio.run(scenario())
+
+
+def test_jobs_that_are_waited_for_hold_no_room_for_bodies(tmp_path):
+    body = json.dumps(TOY).ljust(MIB)
+    with Service(tmp_path / "data", "--no-worker", memory_limit=GIB) as service, ExitStack() as polls:
+        for count in range(1, 51):
+            poll = polls.enter_context(socket.create_connection(("127.0.0.1", service.port)))
+            poll.sendall(f"POST /train?wait=600 HTTP/1.1\r\nContent-Length: {MIB}\r\n\r\n{body}".encode())
+            wait_until(lambda count=count: len(service.api.items("/jobs")) == count)
+
+
+def test_long_options_do_not_come_back_into_the_api(api):
+    request = {"model": "any", "X": [[1]], "keep": ["k" * 2 * MIB]}
+    refused(api.post("/predict", json=request), "beside the rows", status=413)
+
+
+def test_a_job_fails_once_only_scoring_is_in_its_way(monkeypatch):
+    backend = SimpleNamespace(settings=Settings())
+    ledger, job = Ledger(LIMIT, api_processes=1), SimpleNamespace(id="job", attempt=1)
+    failures = []
+    monkeypatch.setattr(fitting, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(fitting, "_fit", lambda *_: reserve(MOST, "Fitting"))
+    monkeypatch.setattr(states, "report", lambda *_: True)
+    monkeypatch.setattr(states, "fail", lambda *call: failures.append(call[2]))
+    monkeypatch.setattr(ledgers, "resident", lambda pid: MOST if pid else 0)
+    ledger.rows[api_row(0)].pid = 1
+    fitting.run_attempt(backend, Budget(ledger, WORKER_ROW), states.Attempt(job), lambda: False)
+    [problem] = failures
+    assert problem.status == 413 and "more than scoring leaves" in problem.detail
 
 
 def test_a_small_service_refuses_what_cannot_fit_and_goes_on(tmp_path):

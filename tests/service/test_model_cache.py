@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from logitd.database.migrate import migrate
+from logitd.models import cache as caches
 from logitd.models.cache import ModelCache
-from logitd.models.document import Document
+from logitd.models.document import BYTES_IN_MEMORY, Document
 from logitd.models.service import pack, publish
+from logitd.models.version import model_of
 from logitd.processes.budget import Budget
 from logitd.processes.ledger import Ledger
 from logitfit.data import Examples, Matrix
@@ -23,8 +25,8 @@ def model():
     return train(Examples(Matrix(np.array(TOY["X"], dtype=float)), YS))
 
 
-def new_cache(backend, most_refs, most_bytes):
-    limits = {"max_cached_models": most_refs, "max_cached_model_bytes": most_bytes}
+def new_cache(backend, most_refs, most_bytes, **others):
+    limits = {"max_cached_models": most_refs, "max_cached_model_bytes": most_bytes, **others}
     backend = replace(backend, settings=backend.settings.model_copy(update=limits))
     return ModelCache(backend, Budget(Ledger(2**40), 0))
 
@@ -60,6 +62,27 @@ def test_a_model_bigger_than_the_cache_is_still_kept(backend, model):
     migrate(backend.database)
     cache = new_cache(backend, most_refs=9, most_bytes=1)
     assert cache.fetch(publish(backend, "m", pack(model))) is cache.cached("m:1")
+
+
+def test_covariances_count_towards_the_cache_and_are_unloaded_on_demand(backend, model, monkeypatch):
+    migrate(backend.database)
+    monkeypatch.setattr(caches, "_IN_USE_SECONDS", 0)
+    large = pack(replace(model, covariance=replace(model.covariance, centred=[1 / 3] * 50_000)))
+    size = len(large.document)
+    refs = [publish(backend, "m", large) for _ in range(4)]
+
+    on_disk = new_cache(backend, most_refs=9, most_bytes=2 * size)
+    for ref in refs:
+        on_disk.fetch(ref)
+    assert len(on_disk) == 2
+
+    cache = new_cache(backend, most_refs=9, most_bytes=9 * size, memory_limit=4 * BYTES_IN_MEMORY * 2 * size)
+    for ref in refs:
+        cache.model(version := cache.fetch(ref))
+        version.document.covariance()
+    assert [bool(cache.cached(ref)) for ref in refs] == [False, False, True, True]
+    asyncio.run(cache.unload_large())
+    assert not version.has(model_of) and cache.model(cache.cached(refs[-1])).beta == model.beta
 
 
 def test_a_wide_model_reads_back_as_it_was_stored(backend, model, monkeypatch):

@@ -43,7 +43,7 @@ async def upload_dataset(
         profile = await services.helpers.run(task, isinstance(content, bytes) and not is_packed(content))
         # Deleting a big file takes long enough to hold up scoring, and can pass while the disk syncs.
         row, _ = await asyncio.gather(
-            services.with_files(add_dataset, services, stored, asdict(profile)),
+            services.writing_files(add_dataset, services, stored, asdict(profile)),
             asyncio.to_thread(scratch.file("body").unlink, missing_ok=True),
         )
     dataset = _dataset(row)

@@ -18,7 +18,7 @@ from logitd.health.metrics import request_timer
 from logitd.http.access import Access, is_open, is_scoring
 from logitd.http.bodies import declared_length
 from logitd.http.errors import problem_response
-from logitd.http.intake import Counted, Intake
+from logitd.http.intake import Counted, Intake, release_body
 from logitd.problems import Problem, as_problem
 from logitd.services import Services
 
@@ -57,7 +57,7 @@ class Gate:
             request_id = b"%b-%x" % (self._id_prefix, next(self._ids))
         scope["logitd.headers"], scope["logitd.request_id"] = headers, request_id
         # The protocol cancels it if the caller hangs up.
-        scope["logitd.task"], counted = asyncio.current_task(), None
+        scope["logitd.task"] = asyncio.current_task()
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -71,7 +71,7 @@ class Gate:
             self._access.check(scope, headers)
             if (length := declared_length(headers)) > self._intake.always_allowed:
                 content_type = headers.get(b"content-type", b"")
-                receive = counted = Counted(self._intake, receive, path, content_type, length)
+                receive = scope["logitd.counted"] = Counted(self._intake, receive, path, content_type, length)
             if handler:
                 await handler(self._services, scope, receive, send_with_id)
             elif "\0" in path:
@@ -93,8 +93,7 @@ class Gate:
             await problem_response(problem, path)(scope, receive, send_with_id)
         finally:
             scope.pop("logitd.task", None)
-            if counted:
-                counted.release()
+            release_body(scope)
             seconds = perf_counter() - started
             route = path if handler else getattr(scope.get("route"), "path", "other")
             request_timer(method, route, status).observe(seconds)

@@ -1,6 +1,6 @@
 """The limits on what callers send: the size of one body, and the memory that all bodies hold at once."""
 
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope
 
 from logitd.http.bodies import SMALL_BODY
 from logitd.problems import Problem
@@ -48,13 +48,21 @@ class Counted:
             raise Problem(429, detail, headers={"Retry-After": "1"})
         self._intake.room -= more
         self._held += more
+        if self._received > SMALL_BODY and not message.get("more_body"):
+            self.release()
         return message
 
     def release(self) -> None:
-        self._intake.room += self._held
+        self._intake.room, self._held = self._intake.room + self._held, 0
 
     def _too_large(self) -> Problem:
         return Problem(413, f"The body is over the limit of {self._limit:,} bytes. {self._way_out}")
+
+
+def release_body(scope: Scope) -> None:
+    """For a route that lets go of its body long before it answers."""
+    if counted := scope.get("logitd.counted"):
+        counted.release()
 
 
 def _is_file(content_type: bytes) -> bool:

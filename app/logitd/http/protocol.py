@@ -10,6 +10,8 @@ from logitd.problems import Problem
 
 MAX_HEAD_BYTES = 2**16
 _CHECKS = 6
+# A slow reader shows no progress until the kernel's buffer of several MB has drained.
+_PATIENCE_WITH_READERS = 10
 
 
 class Protocol(HttpToolsProtocol):
@@ -41,7 +43,7 @@ class Protocol(HttpToolsProtocol):
         is_stalled = state == self._last_state and self._waits_for_caller()
         self._last_state, self._stalled_checks = state, self._stalled_checks + 1 if is_stalled else 0
         self._next_check = self.loop.call_later(self.read_timeout / _CHECKS, self._check_for_stall)
-        if self._stalled_checks >= _CHECKS:
+        if self._stalled_checks >= _CHECKS * (_PATIENCE_WITH_READERS if state[1] else 1):
             self.transport.abort()
 
     def _waits_for_caller(self) -> bool:

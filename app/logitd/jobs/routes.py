@@ -5,6 +5,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from logitd.datasets.schemas import ValueQuery
 from logitd.http.bodies import Scratch
 from logitd.http.docs import json_body
+from logitd.http.intake import release_body
 from logitd.http.paging import Page, PagingDep
 from logitd.jobs import service, states
 from logitd.jobs.admission import Submission
@@ -55,6 +56,8 @@ async def train(
         body = await scratch.receive(request.receive, service.LIGHT_BODY_BYTES)
         submission = Submission(body, query.options(), scratch.file("input.arrow"), idempotency_key or None)
         job = await service.submit(services, submission)
+    del body, submission
+    release_body(request.scope)
     if query.wait:
         job = await service.wait_for_end(services, job.id, query.wait, job)
     response.status_code = 200 if job.finished_at else 202

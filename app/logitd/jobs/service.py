@@ -37,12 +37,12 @@ async def submit(services: Services, submission: Submission) -> Job:
         ),
         str,
     ):
-        dataset = await services.with_files(dataset_path, services, admitted)
+        dataset = await services.reading_files(dataset_path, services, admitted)
         is_light &= dataset.stat().st_size <= _LIGHT_DATASET_BYTES
     # The memory of a worker elsewhere is not known here. It fails the job with the same words.
     if not services.settings.no_worker:
         services.budget.ledger.check(admitted.memory, f"Fitting {admitted.size}")
-    return await services.with_files(_create, services, submission, admitted)
+    return await services.writing_files(_create, services, submission, admitted)
 
 
 def _screen(services: Services, submission: Submission) -> Job | None:

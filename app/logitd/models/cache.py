@@ -24,7 +24,8 @@ from logitd.models.document import BYTES_IN_MEMORY, Document
 from logitd.models.refs import parse_ref
 from logitd.models.version import Version, model_of
 from logitd.problems import Problem
-from logitd.processes.budget import UNCLAIMED_BYTES, Budget, give_back, patience
+from logitd.processes.budget import Budget, give_back, patience, when_there_is_room
+from logitd.processes.ledger import Shortage
 from logitfit.model import Model
 
 _CHECK_SECONDS = 0.4
@@ -45,9 +46,7 @@ class _Entry:
 
 class ModelCache:
     def __init__(self, backend: Backend, budget: Budget) -> None:
-        settings = backend.settings
-        self._backend, self._budget, self._most_refs = backend, budget, settings.max_cached_models
-        self._most_bytes = min(settings.max_cached_model_bytes, settings.memory_limit // 4 // BYTES_IN_MEMORY)
+        self._backend, self._budget = backend, budget
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._changes = 0
         self._loaded: WeakValueDictionary[str, Version] = WeakValueDictionary()
@@ -103,13 +102,17 @@ class ModelCache:
         """`version.derived(build)`, off the event loop if the model is large."""
         if version.has(build) or version.document.is_small:
             return version.derived(build)
-        return await asyncio.wrap_future(self._reader.submit(self._derive, version, build))
+
+        def attempt(needs: Shortage) -> asyncio.Future[T]:
+            return asyncio.wrap_future(self._reader.submit(self._derive, version, build, needs))
+
+        return await when_there_is_room(self._budget.ledger, attempt)
 
     def model(self, version: Version) -> Model:
         """For code that may block."""
         if version.has(model_of) or version.document.is_small:
             return version.derived(model_of)
-        return self._reader.submit(self._derive, version, model_of).result()
+        return asyncio.run(self.derived(version, model_of))
 
     def doubt(self, name: str) -> None:
         """The name has a new or deleted version, or a moved alias."""
@@ -117,10 +120,6 @@ class ModelCache:
             self._changes += 1
             for entry in self._entries.values():
                 entry.doubted |= entry.version.name == name
-
-    def spare_bytes(self) -> int:
-        """What `unload_large` would free, if no request were using them."""
-        return BYTES_IN_MEMORY * sum(version.document.bytes_read for version in self._large())
 
     async def unload_large(self) -> None:
         """They are read again from their files, and so still need no database."""
@@ -133,7 +132,7 @@ class ModelCache:
 
     def _large(self) -> list[Version]:
         versions = (reference() for reference in self._loaded.valuerefs())
-        return [version for version in versions if version and _is_large(version.document)]
+        return [version for version in versions if version and _can_be_read_again(version.document)]
 
     async def keep_fresh(self) -> None:
         """Settle doubts before a request has to, and catch the changes whose signals were lost."""
@@ -143,11 +142,11 @@ class ModelCache:
                 with suppress(Exception):
                     await asyncio.wrap_future(self._checker.submit(self._refresh))
 
-    def _derive(self, version: Version, build: Callable[[Version], T]) -> T:
-        try:
-            return self._budget.run(partial(version.derived, build), patience())
-        finally:
-            self._trim()
+    def _derive(self, version: Version, build: Callable[[Version], T], needs: Shortage) -> T:
+        with self._budget.claim(0 if version.has(build) else needs.size, needs.purpose):
+            derived = version.derived(build)
+        self._trim()
+        return derived
 
     def _last_known(self, ref: str) -> Version | None:
         with self._lock:
@@ -175,10 +174,17 @@ class ModelCache:
     def _trim(self) -> None:
         evicted = []  # Freed once the lock is let go.
         with self._lock:
-            while len(self._entries) > 1 and (
-                len(self._entries) > self._most_refs or _size(*self._entries.values()) > self._most_bytes
-            ):
+            while len(self._entries) > 1 and self._is_over_full():
                 evicted.append(self._entries.popitem(last=False))
+
+    def _is_over_full(self) -> bool:
+        documents = [version.document for version in {entry.version for entry in self._entries.values()}]
+        settings = self._backend.settings
+        return (
+            len(self._entries) > settings.max_cached_models
+            or sum(each.size for each in documents) > settings.max_cached_model_bytes
+            or sum(each.bytes_read for each in documents) * BYTES_IN_MEMORY > settings.memory_limit // 4
+        )
 
     def _refresh(self) -> None:
         with self._lock:
@@ -197,9 +203,5 @@ class ModelCache:
                 self._look_up(ref)
 
 
-def _size(*entries: _Entry) -> int:
-    return sum(version.document.bytes_read for version in {entry.version for entry in entries})
-
-
-def _is_large(document: Document) -> bool:
-    return isinstance(document.content, Path) and BYTES_IN_MEMORY * document.bytes_read > UNCLAIMED_BYTES
+def _can_be_read_again(document: Document) -> bool:
+    return isinstance(document.content, Path) and document.bytes_read > 0

@@ -74,6 +74,7 @@ class Document:
         text = _fields(self._bytes())["covariance"]
         reserve(2 * len(text), "Loading the model's covariance")
         found: Covariance | None = msgspec.json.decode(text, type=Covariance | None)
+        self.bytes_read = self.size
         return found
 
     def _bytes(self) -> Any:

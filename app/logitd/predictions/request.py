@@ -1,5 +1,6 @@
 """A scoring request's body, and where its work should start."""
 
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from logitd.http.replies import Place
 from logitd.models.version import Version
 from logitd.payloads.body import Payload, body_bytes, parse_body
 from logitd.predictions.served import WIDE, Served, served_of
+from logitd.problems import Problem
 from logitd.processes.budget import UNCLAIMED_BYTES
 from logitd.processes.helpers import TooHeavy, lightly
 from logitd.services import Services
@@ -68,7 +70,10 @@ class Body:
         return parse_body(self.read(), self.limits, self.reading)
 
     def _validated(self, validate: Callable[[dict[str, Any]], T]) -> T:
-        return validate(self._parse().fields)
+        options = validate(self._parse().fields)
+        if len(pickle.dumps(options)) > SMALL_BODY:
+            raise Problem(413, f"The fields beside the rows are over {SMALL_BODY:,} bytes. Shorten them.")
+        return options
 
     def __reduce__(self) -> tuple[object, ...]:
         return Body, (self.content, self.limits, self.reading)
@@ -97,4 +102,4 @@ async def find_dataset(services: Services, scope: Scope, dataset_id: str | None)
     if dataset_id is None:
         return None
     require_full_key(scope, "dataset")
-    return await services.with_files(dataset_path, services, dataset_id)
+    return await services.reading_files(dataset_path, services, dataset_id)

@@ -1,12 +1,13 @@
 """One process's claims on the ledger. Work announces its large steps through `logitfit.memory.reserve`."""
 
+import asyncio
 import ctypes
 import gc
 import os
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -35,16 +36,9 @@ class Budget:
         row: Row = self.ledger.rows[self._row]
         return row
 
-    def enter(self) -> None:
-        """Take the row over from any process that had it before."""
-        self.row.pid, self.row.ceiling = os.getpid(), 0
-        self.note_rest()
-
-    def note_rest(self, spare: int = 0) -> None:
-        """Call when idle. `spare` is what this process holds, but would give back if asked."""
-        with self._lock:
-            if not self._claims:
-                self.row.rest = max(0, resident(os.getpid()) - spare)
+    def enter(self, growth: int) -> None:
+        """Take the row over from any process that had it. `growth` is what first uses will add for good."""
+        self.row.pid, self.row.ceiling, self.row.rest = os.getpid(), 0, resident(os.getpid()) + growth
 
     def run(self, work: Callable[[], T], meanwhile: Callable[[Shortage], None]) -> T:
         """Work that is short of memory lets go of all it has, waits, and starts again: so none deadlocks."""
@@ -57,7 +51,7 @@ class Budget:
                 size, purpose = max(size, shortage.size), shortage.purpose
             meanwhile(Shortage(size, purpose))
             self.ledger.check(size, purpose)
-            time.sleep(pause())
+            time.sleep(_pause())
 
     @contextmanager
     def claim(self, size: int = 0, purpose: str = "") -> Iterator[None]:
@@ -86,6 +80,19 @@ class Budget:
                     self.row.ceiling = self._base + sum(self._claims.values()) if self._claims else 0
 
 
+async def when_there_is_room(ledger: Ledger, attempt: Callable[[Shortage], Awaitable[T]]) -> T:
+    """`Budget.run` for the event loop. Each attempt is told what the earlier ones were found to need."""
+    needs, meanwhile = Shortage(0, "This request"), patience()
+    while True:
+        try:
+            return await attempt(needs)
+        except Shortage as found:
+            needs = Shortage(max(needs.size, found.size), found.purpose)
+        ledger.check(needs.size, needs.purpose)
+        meanwhile(needs)
+        await asyncio.sleep(_pause())
+
+
 def patience() -> Callable[[Shortage], None]:
     """A request's `meanwhile`: it gives up after a while, with a 429."""
     since: list[float] = []
@@ -98,7 +105,7 @@ def patience() -> Callable[[Shortage], None]:
     return meanwhile
 
 
-def pause() -> float:
+def _pause() -> float:
     """Seconds between tries. They vary, so that two tasks do not keep refusing each other."""
     return random.uniform(0.05, 0.15)
 

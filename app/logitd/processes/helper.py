@@ -18,7 +18,7 @@ from logitd.logs import configure_logs
 from logitd.problems import Problem, as_problem
 from logitd.processes.budget import UNCLAIMED_BYTES, Budget, give_back
 from logitd.processes.children import SPAWN, stop_with_parent, yield_the_cpu
-from logitd.processes.ledger import Ledger, Row, Shortage, resident
+from logitd.processes.ledger import Ledger, Row, Shortage, mebibytes, resident
 from logitd.settings import MIB, Settings
 
 IDLE_BYTES = 128 * MIB
@@ -65,7 +65,7 @@ class Helper:
             self.used_at, self._given_at = time.monotonic(), math.inf
         if isinstance(result, Exception):
             raise result
-        return result, output
+        return pickle.loads(result), output
 
     def abandon(self) -> None:
         """From any thread: makes `call` fail, if its task has had a fair chance to finish."""
@@ -122,7 +122,11 @@ def _answer(line: Connection, message: bytes, budget: Budget) -> None:
         try:
             # Unpickling a task may load a model, so it too is within the claim.
             with budget.claim():
-                result = pickle.loads(message)(output)
+                result = pickle.dumps(pickle.loads(message)(output))
+            # The API's copies of it come out of the ledger's margin.
+            if len(result) > (most := budget.ledger.limit // 48):
+                detail = f"The request's options or column names take over {mebibytes(most)} of memory."
+                raise Problem(413, f"{detail} Send less, or raise LOGITD_MEMORY_LIMIT.")
             size = output.tell()
             output.seek(0)
         except Exception as error:

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import IO, TypeVar
 
-from logitd.processes.budget import UNCLAIMED_BYTES, patience, pause
+from logitd.processes.budget import UNCLAIMED_BYTES, when_there_is_room
 from logitd.processes.helper import IDLE_BYTES, Helper, Output
 from logitd.processes.ledger import HELPERS, Ledger, Shortage, resident
 from logitd.settings import Settings
@@ -57,16 +57,12 @@ class Helpers:
 
     async def write(self, task: Callable[[IO[bytes]], T], is_short: bool = False) -> tuple[T, Output]:
         """The task's result and output. One helper is kept for tasks that are likely to be short."""
-        shortage, meanwhile = Shortage(0, "This request"), patience()
-        while True:
-            try:
-                async with nullcontext() if is_short else self._long_turns:
-                    return await self._attempt(task, shortage)
-            except Shortage as found:
-                shortage = Shortage(max(shortage.size, found.size), found.purpose)
-            self._ledger.check(shortage.size, shortage.purpose)
-            meanwhile(Shortage(shortage.size or IDLE_BYTES, shortage.purpose))
-            await asyncio.sleep(pause())
+
+        async def in_turn(needs: Shortage) -> tuple[T, Output]:
+            async with nullcontext() if is_short else self._long_turns:
+                return await self._attempt(task, needs)
+
+        return await when_there_is_room(self._ledger, in_turn)
 
     def retire_idle(self) -> None:
         """The first stays, unless it has grown."""

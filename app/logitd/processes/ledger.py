@@ -15,7 +15,7 @@ _PRESSURE_SECONDS = 1.5
 
 
 class Row(ctypes.Structure):
-    """A process counts for what it holds or its `ceiling`, whichever is more. It cannot go below `rest`."""
+    """A process counts for what it holds or its `ceiling`, whichever is more. It holds `rest` when idle."""
 
     _fields_ = tuple((name, ctypes.c_int64) for name in ("pid", "rest", "ceiling"))
     pid: int
@@ -31,7 +31,8 @@ class Shortage(Exception):
         self.size, self.purpose = size, purpose
 
     def as_problem(self) -> Problem:
-        detail = f"{self.purpose} needs about {mebibytes(self.size)} of memory, which other work holds now."
+        size = f"about {mebibytes(self.size)} of " if self.size else ""
+        detail = f"{self.purpose} needs {size}memory, which other work holds now."
         return Problem(429, f"{detail} Try again shortly.", headers={"Retry-After": "5"})
 
 
@@ -54,6 +55,10 @@ class Ledger:
     def is_short(self) -> bool:
         """Whether a task is waiting, so that idle processes should give back what they can."""
         return time.monotonic() - self._refused_at.value < _PRESSURE_SECONDS
+
+    @property
+    def has_claims(self) -> bool:
+        return any(row.ceiling > row.rest for row in self.rows)
 
     @property
     def is_nearly_full(self) -> bool:

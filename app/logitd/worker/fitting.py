@@ -21,7 +21,7 @@ from logitd.models.service import pack
 from logitd.payloads.storage import load_examples
 from logitd.problems import Problem, as_problem
 from logitd.processes.budget import Budget
-from logitd.processes.ledger import Shortage
+from logitd.processes.ledger import Shortage, mebibytes
 from logitd.storage import dataset_key, input_key
 from logitfit.data import Examples
 from logitfit.engine import runtime
@@ -32,6 +32,8 @@ from logitfit.training import train
 _REPORT_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _SHORT_JOB_SECONDS = 2
+_QUIET_SECONDS = 60
+_LOADING, _WAITING = Progress("loading", 0.0), Progress("waiting for memory", 0.0)
 
 T = TypeVar("T")
 
@@ -48,6 +50,7 @@ class _Outstayed(Exception):
 
 def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: Callable[[], bool]) -> None:
     listener = _Listener(backend, attempt, must_yield)
+    quiet_since: float | None = None
 
     def work() -> None:
         model = _fit(backend, attempt, listener)
@@ -56,8 +59,18 @@ def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: 
         del model  # Makes room for the database's copies of it.
         through_outages(lambda: states.succeed(backend, attempt, packed, warnings, done))
 
-    def wait_for_memory(_: Shortage) -> None:
-        listener(Progress("waiting for memory", 0.0))
+    def wait_for_memory(shortage: Shortage) -> None:
+        nonlocal quiet_since
+        listener(_WAITING)
+        # With no other task to wait for, the memory is held by the models that are being served.
+        if quiet_since is None or budget.ledger.has_claims:
+            quiet_since = time.monotonic()
+        elif time.monotonic() - quiet_since > _QUIET_SECONDS:
+            raise Problem(
+                413,
+                f"{shortage.purpose} needs about {mebibytes(shortage.size)} of memory, more than scoring "
+                f"leaves of {mebibytes(budget.ledger.limit)}. Send less, or raise LOGITD_MEMORY_LIMIT.",
+            )
 
     try:
         budget.run(work, wait_for_memory)
@@ -92,7 +105,7 @@ def _fit(backend: Backend, attempt: Attempt, listener: Listener) -> Model:
     job, started = attempt.job, time.monotonic()
 
     def load() -> Examples:
-        listener(Progress("loading", 0.0))
+        listener(_LOADING)
         return _load(backend, attempt)
 
     examples = through_outages(load)
@@ -118,22 +131,32 @@ class _Listener:
 
     def __init__(self, backend: Backend, attempt: Attempt, must_yield: Callable[[], bool]) -> None:
         self._backend, self._attempt, self._must_yield = backend, attempt, must_yield
-        self._compiling_before = runtime.compile_seconds()
         self._started = self._reported = time.monotonic()
+        # Only fitting counts against the short lane: not compiling, loading, or waiting for anything.
+        self._fitting_seconds = 0.0
+        self._resumed: float | None = None
 
     def __call__(self, progress: Progress) -> None:
-        now, limit = time.monotonic(), self._backend.settings.max_job_seconds
-        if now - self._started > limit:
+        limit = self._backend.settings.max_job_seconds
+        if time.monotonic() - self._started > limit:
             detail = f"The job ran past the limit of {limit:g} seconds."
             raise Problem(422, f"{detail} Ask for less work, or raise LOGITD_MAX_JOB_SECONDS.")
-        if now - self._reported < _REPORT_SECONDS:
-            return
+        if self._resumed is not None:
+            self._fitting_seconds += _time_less_compiling() - self._resumed
+        if time.monotonic() - self._reported >= _REPORT_SECONDS:
+            self._report(progress)
+        self._resumed = None if progress is _LOADING or progress is _WAITING else _time_less_compiling()
+
+    def _report(self, progress: Progress) -> None:
         if progress.loss is not None and not math.isfinite(progress.loss):
             progress = replace(progress, loss=None)
         with suppress(sa.exc.SQLAlchemyError):
             if not states.report(self._backend, self._attempt, progress):
                 raise _Lapsed
-            compiling = runtime.compile_seconds() - self._compiling_before
-            if now - self._started - compiling > _SHORT_JOB_SECONDS and self._must_yield():
+            if self._fitting_seconds > _SHORT_JOB_SECONDS and self._must_yield():
                 raise _Outstayed
         self._reported = time.monotonic()
+
+
+def _time_less_compiling() -> float:
+    return time.monotonic() - runtime.compile_seconds()

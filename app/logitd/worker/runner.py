@@ -19,7 +19,7 @@ from logitd.database.counters import increase
 from logitd.database.tables import new_id
 from logitd.jobs import states
 from logitd.jobs.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
-from logitd.processes.budget import UNCLAIMED_BYTES, Budget, give_back
+from logitd.processes.budget import Budget, give_back
 from logitd.processes.ledger import Shortage, resident
 from logitd.settings import MIB
 from logitd.worker import roster, upkeep
@@ -44,13 +44,12 @@ class Worker:
         self._backend, self._budget, self._id = backend, budget, new_id()
         self._short_jobs_wait = False
         self._is_lean = True
-        self._bare_bytes = 0  # What it holds with no job and no compiled program.
         self._stopping = threading.Event()
         # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
         self._on_duty = threading.Lock()
         self._lanes: dict[str, threading.Lock] = {lane: threading.Lock() for lane in LANES}
         self._freed_lanes: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._running: set[str] = set()
+        self._running: list[str] = []
         self._last_busy = time.monotonic()
         self._compiles_counted = 0
         self._pulse = roster.Pulse(backend.settings.worker_timeout_seconds)
@@ -61,8 +60,7 @@ class Worker:
         settings = self._backend.settings
         runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
         jax.devices()
-        self._budget.enter()
-        self._bare_bytes = self._budget.row.rest + _COMPILER_BYTES
+        self._budget.enter(_COMPILER_BYTES)
         through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
@@ -113,7 +111,7 @@ class Worker:
             with self._on_duty:
                 return states.claim(self._backend, job_id, self._id)
 
-        self._running.add(job_id)
+        self._running.append(job_id)
         try:
             with self._turn(job_id, lane):
                 if attempt := through_outages(claim, (503, 507)):
@@ -127,7 +125,7 @@ class Worker:
         finally:
             with self._on_duty:
                 self._last_busy, self._is_lean = time.monotonic(), False
-                self._running.discard(job_id)
+                self._running.remove(job_id)
                 self._freed_lanes.put(lane)
 
     @contextmanager
@@ -166,25 +164,13 @@ class Worker:
 
     def _keep_lean(self) -> None:
         is_idle = not self._running and time.monotonic() - self._last_busy > _KEEP_MEMORY_SECONDS
-        is_short = self._budget.ledger.is_short
+        is_short, row = self._budget.ledger.is_short, self._budget.row
         if (is_idle and not self._is_lean) or is_short:
             self._is_lean = is_idle
-            held = self._give_back()
             # Programs come back from the cache on disk, so they may not crowd out other work.
-            allowed = self._bare_bytes + UNCLAIMED_BYTES if is_short else self._most_when_idle
-            if held > allowed and not self._budget.row.ceiling:
+            if _give_back() > (row.rest if is_short else self._most_when_idle) and not row.ceiling:
                 runtime.forget_programs()
-                held = self._give_back()
-                if not self._budget.row.ceiling:
-                    self._bare_bytes = held
-
-    def _give_back(self) -> int:
-        """Returns what the process still holds."""
-        give_back()
-        memory.release()
-        held = resident(os.getpid())
-        self._budget.note_rest(spare=max(0, held - self._bare_bytes))
-        return held
+                _give_back()
 
     @property
     def _most_when_idle(self) -> int:
@@ -196,7 +182,7 @@ class Worker:
                 time.sleep(_IDLE_SECONDS / 4)
             with suppress(Shortage), self._budget.claim():
                 warm_up()
-            if self._give_back() > 0.8 * self._most_when_idle:
+            if _give_back() > 0.8 * self._most_when_idle:
                 break
         log.info("warmed up", worker=self._id)
 
@@ -220,3 +206,10 @@ class Worker:
         log.info("worker stopped", worker=self._id, handed_back=sorted(self._running))
         # A fit in compiled code cannot be interrupted, and there is nothing left to save.
         os._exit(0)
+
+
+def _give_back() -> int:
+    """Returns what the process still holds."""
+    give_back()
+    memory.release()
+    return resident(os.getpid())
