@@ -57,6 +57,9 @@ def add_version(connection: sa.Connection, name: str, model: Packed, job_id: str
     row = {"name": name, "version": number, "created_at": time.time(), "job_id": job_id}
     with allowing(seconds=len(model.document) / MIB):
         connection.execute(versions.insert(), {**row, **vars(model)})
+    if len(model.document) > _PART_BYTES:
+        # Both drivers keep a copy of what they last sent, so this connection is not used again.
+        connection.detach()
     return number
 
 

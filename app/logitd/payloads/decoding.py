@@ -25,16 +25,20 @@ _NOT_WORTH_COUNTING = 2**17
 def decode(body: bytes, most_depth: int) -> dict[str, Any]:
     """In a large body, `X` is left as simdjson's, so that its numbers never become Python objects."""
     body = body.removeprefix(codecs.BOM_UTF8)
-    if len(body) >= _LAZY_BYTES or body.count(b"[") + body.count(b"{") > most_depth:
+    is_lazy = len(body) >= _LAZY_BYTES and b'"X"' in body
+    if is_lazy:
         _reserve(body, _BYTES_A_LAZY_VALUE, 0)
+    else:
+        reserve_for_parsing(body)
+    if len(body) >= _LAZY_BYTES or body.count(b"[") + body.count(b"{") > most_depth:
         depth = _depth(body)
         if depth > most_depth:
             raise InputError(f"The JSON is nested {depth:,} levels deep, and the limit is {most_depth}.")
-        if len(body) >= _LAZY_BYTES and b'"X"' in body:
+        if is_lazy:
             # orjson reads what simdjson will not, such as very long integers, or says where the fault is.
             with suppress(ValueError, RuntimeError, KeyError):
                 return _decode_lazily(body, depth)
-    reserve_for_parsing(body)
+            reserve_for_parsing(body)
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError as error:
