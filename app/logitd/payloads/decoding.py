@@ -19,7 +19,7 @@ _STEP = np.zeros(256, dtype=np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 _BLOCK = 2**22
 _BYTES_A_LAZY_VALUE, _BYTES_A_VALUE, _BYTES_A_CONTAINER = 48, 90, 200
-_NOT_WORTH_COUNTING = 2**17
+_NOT_WORTH_COUNTING = _COUNTED_AT_ONCE = 2**17
 
 
 def decode(body: bytes, most_depth: int) -> dict[str, Any]:
@@ -55,8 +55,12 @@ def reserve_for_parsing(body: bytes) -> None:
 
 def _reserve(body: bytes, each_value: int, each_container: int) -> None:
     if len(body) > _NOT_WORTH_COUNTING:
-        containers = body.count(b"[") + body.count(b"{") if each_container else 0
-        size = 2 * len(body) + each_value * body.count(b",") + each_container * containers
+        size, codes = 2 * len(body), np.frombuffer(body, np.uint8)
+        # Many times as fast as `bytes.count`. Setting that bit makes a square bracket a curly one.
+        for block in np.split(codes, range(_COUNTED_AT_ONCE, len(codes), _COUNTED_AT_ONCE)):
+            size += each_value * int(np.count_nonzero(block == ord(",")))
+            if each_container:
+                size += each_container * int(np.count_nonzero(block | 32 == ord("{")))
         reserve(size, f"Parsing {len(body):,} bytes of JSON")
 
 
