@@ -11,7 +11,7 @@ serve: $(VENV)/.has-service
 	$(BIN)/logitd serve $(ARGS)
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check
