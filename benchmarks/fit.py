@@ -18,7 +18,7 @@ from benchmarks.ours import bare_fit
 from benchmarks.peers import fastest_peer
 from benchmarks.problems import Problem, categorical, dense, standard_problems
 from benchmarks.timing import best_time, milliseconds, print_table
-from logitfit.feasibility import penalty_folds
+from logitfit.fit.feasibility import penalty_folds
 from logitfit.options import Hyperparameters, Spec
 
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from benchmarks.timing import best_time, print_table
-from logitfit.tables.ingest import ingest
-from logitfit.tables.options import ReadOptions
+from logitfit.files.ingest import ingest
+from logitfit.files.options import ReadOptions
 from tests.support.service import Service
 
 FORMATS: dict[str, tuple[Callable[..., None], Callable[[Path], pa.Table]]] = {

@@ -24,17 +24,17 @@ from pyarrow import csv, feather, parquet
 from scipy import sparse
 
 from benchmarks.timing import print_table
+from logitfit.base.memory import accounted
 from logitfit.data import Examples, Matrix, Rows
-from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
-from logitfit.feasibility import check
-from logitfit.features.prepare import prepare
-from logitfit.memory import accounted
+from logitfit.files.formats import read_batches
+from logitfit.files.ingest import ingest
+from logitfit.files.options import NO_OPTIONS
+from logitfit.files.stored import read_rows, write_rows
+from logitfit.fit.feasibility import check
+from logitfit.inputs.prepare import prepare
+from logitfit.metrics.evaluate import EvaluationOptions, evaluate
 from logitfit.options import Hyperparameters, Spec, Validation
 from logitfit.scoring.scorer import ScoreOptions, Scorer
-from logitfit.tables.files import read_batches
-from logitfit.tables.ingest import ingest
-from logitfit.tables.options import NO_OPTIONS
-from logitfit.tables.stored import read_rows, write_rows
 
 Work = Callable[[], object]
 Case = Callable[[Path], Callable[[], Work]]

@@ -1,10 +1,10 @@
 """Our bare fit: all that the peers' `fit` does, checks of the input included, and no metrics."""
 
 from benchmarks.problems import Problem
-from logitfit.feasibility import check
-from logitfit.features.prepare import prepare
-from logitfit.fitting import Fit, fit
-from logitfit.inference.covariance import in_callers_units, uncertainty
+from logitfit.fit.covariance import in_callers_units, uncertainty
+from logitfit.fit.feasibility import check
+from logitfit.fit.fitting import Fit, fit
+from logitfit.inputs.prepare import prepare
 from logitfit.options import Spec
 
 

@@ -31,7 +31,7 @@ from logitd.predictions.routes import router as predictions
 from logitd.processes.budget import UNCLAIMED_BYTES, give_back
 from logitd.processes.ledger import resident
 from logitd.services import Services
-from logitfit.threads import CORES
+from logitfit.base.threads import CORES
 
 ROUTERS = (jobs, predictions, datasets, models, aliases, evaluations, exports)
 # Probes, scrapers and clients of many makes add query options of their own.

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import xxhash
 
-from logitfit.threads import map_large
+from logitfit.base.threads import map_large
 
 _MARK, _DIGEST_BYTES = b"xxh3-16M", 8
 _TRAILER_BYTES = len(_MARK) + _DIGEST_BYTES

@@ -22,7 +22,7 @@ from logitd.logs import configure_logs
 from logitd.processes.children import Supervised, limit_heaps, stop_with_parent, yield_the_cpu
 from logitd.processes.ledger import WORKER_ROW, Ledger
 from logitd.settings import Settings
-from logitfit.machine import cores
+from logitfit.base.machine import cores
 
 log = structlog.get_logger()
 

@@ -11,8 +11,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
-from logitfit.machine import memory_bytes
-from logitfit.tables.limits import Limits
+from logitfit.base.limits import Limits
+from logitfit.base.machine import memory_bytes
 
 MIB, GIB = 2**20, 2**30
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from logitfit.features.schema import INTERCEPT
-from logitfit.model import Equation
-from logitfit.record import Record
+from logitfit.base.record import Record
+from logitfit.inputs.schema import INTERCEPT
+from logitfit.model.records import Equation
 
 _LARGEST_EXPONENT = 709
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from logitfit.base.record import Label, Record
 from logitfit.errors import InputError
-from logitfit.record import Label, Record
 
 MAX_FOLDS = 100
 

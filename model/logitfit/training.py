@@ -9,26 +9,26 @@ from importlib.metadata import PackageNotFoundError, version
 import jax
 import numpy as np
 
-from logitfit import findings
+from logitfit.base.limits import DEFAULT_LIMITS, Limits
+from logitfit.base.progress import Listener, Reporter
 from logitfit.data import Examples
 from logitfit.engine import runtime
-from logitfit.evaluation.metrics import measure
-from logitfit.evaluation.profile import profile_training
-from logitfit.evaluation.threshold import choose_threshold
-from logitfit.feasibility import check
-from logitfit.features.learn import ranges_of
-from logitfit.features.prepare import prepare
-from logitfit.fingerprint import summarise
-from logitfit.fitting import fit
-from logitfit.footprint import reserve_fit
-from logitfit.inference.covariance import in_callers_units, uncertainty
-from logitfit.inference.statistics import statistics
-from logitfit.model import Model, ModelMetrics, Timings
+from logitfit.fit import findings
+from logitfit.fit.covariance import in_callers_units, uncertainty
+from logitfit.fit.feasibility import check
+from logitfit.fit.fingerprint import summarise
+from logitfit.fit.fitting import fit
+from logitfit.fit.footprint import reserve_fit
+from logitfit.fit.statistics import statistics
+from logitfit.fit.validation import scores_of, validate
+from logitfit.inputs.learn import ranges_of
+from logitfit.inputs.prepare import prepare
+from logitfit.metrics.measure import measure
+from logitfit.metrics.profile import profile_training
+from logitfit.metrics.threshold import choose_threshold
+from logitfit.model.records import Model, ModelMetrics, Timings
 from logitfit.options import Spec
-from logitfit.progress import Listener, Reporter
 from logitfit.scoring.margins import probabilities
-from logitfit.tables.limits import DEFAULT_LIMITS, Limits
-from logitfit.validation import scores_of, validate
 
 
 def train(

@@ -6,9 +6,9 @@ import pyarrow as pa
 from scipy.special import expit
 
 from logitfit.data import Examples, Matrix
-from logitfit.features.reading import read_inputs
 from logitfit.options import Hyperparameters, Spec
 from logitfit.scoring.margins import margins
+from logitfit.scoring.reader import read_inputs
 from logitfit.training import train
 
 

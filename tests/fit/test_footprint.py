@@ -7,12 +7,12 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from logitfit import footprint
 from logitfit.data import Examples, Matrix
 from logitfit.engine.layout import round_up
-from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
-from logitfit.feasibility import check
-from logitfit.features.prepare import prepare
+from logitfit.fit import footprint
+from logitfit.fit.feasibility import check
+from logitfit.inputs.prepare import prepare
+from logitfit.metrics.evaluate import EvaluationOptions, evaluate
 from logitfit.options import Hyperparameters, Spec, Validation
 from logitfit.scoring.scorer import ScoreOptions, Scorer
 from logitfit.training import train
@@ -61,8 +61,8 @@ def test_the_estimate_pads_columns_as_the_engine_does():
 
 
 def test_the_estimate_needs_no_jax_and_the_machines_limits_no_numpy():
-    code = "import sys, logitfit.machine; assert 'numpy' not in sys.modules; "
-    code += "import logitfit.footprint; assert 'jax' not in sys.modules"
+    code = "import sys, logitfit.base.machine; assert 'numpy' not in sys.modules; "
+    code += "import logitfit.fit.footprint; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

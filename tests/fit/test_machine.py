@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from logitfit import machine
+from logitfit.base import machine
 
 GIB = 2**30
 V2_MOUNT = "30 25 0:26 {} /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
 
-from logitfit.feasibility import penalty_folds
-from logitfit.features.columns import TrainingSet
+from logitfit.fit.feasibility import penalty_folds
 from logitfit.options import Spec, Validation
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.solution import Status
+from logitfit.values.columns import TrainingSet
 from tests.fit.tables import FEATURES, dummies, fit_matrix, fit_table, frame, log_odds, matrix, rows_of, theta
 
 

@@ -4,10 +4,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from logitfit.errors import InputError
-from logitfit.evaluation.folds import splits
-from logitfit.evaluation.threshold import choose_threshold
-from logitfit.features.columns import TrainingSet
+from logitfit.fit.folds import splits
+from logitfit.metrics.threshold import choose_threshold
 from logitfit.options import Start, Validation
+from logitfit.values.columns import TrainingSet
 from tests.fit.tables import FEATURES, fit_matrix, fit_table, frame, log_odds, matrix, rows_of
 
 

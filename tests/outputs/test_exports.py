@@ -10,8 +10,8 @@ from scipy.special import expit
 from logitfit.errors import InputError
 from logitfit.exports.onnx_graph import to_onnx
 from logitfit.exports.sql import to_sql
-from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.model.records import Equation
 from tests.outputs.engines import open_onnx, run_onnx, sql_engine
 from tests.outputs.examples import AMOUNT, PLAN, TYPES, awkward_rows
 from tests.support.service import refused

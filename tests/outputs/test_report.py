@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from logitd.exports.service import read_export
-from logitfit.features.schema import NumberFeature, Schema
+from logitfit.inputs.schema import NumberFeature, Schema
 from logitfit.report.charts import round_axis
 from logitfit.report.page import render_report
 from logitfit.report.terms import MOST_TERMS, odds

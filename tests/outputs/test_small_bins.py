@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from logitd.exports.service import read_export
-from logitfit.evaluation import profile
-from logitfit.evaluation.small_bins import hide_small_bins
 from logitfit.exports.consistency import check_findings
+from logitfit.metrics import profile
+from logitfit.metrics.small_bins import hide_small_bins
 from logitfit.report.figures import feature_charts
 from logitfit.report.page import render_report
 from tests.fit.tables import fit_table

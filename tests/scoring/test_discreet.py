@@ -6,10 +6,10 @@ import pytest
 
 from logitfit.data import Matrix
 from logitfit.errors import InputError
-from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.features.spelling import Spelling
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.model.records import Equation
 from logitfit.scoring.scorer import ScoreOptions, Scorer
+from logitfit.values.spelling import Spelling
 
 SCHEMA = Schema(
     features=[

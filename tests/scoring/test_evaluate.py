@@ -5,10 +5,10 @@ from scipy.sparse import random_array
 from sklearn import metrics as reference
 
 from logitfit.data import Matrix
-from logitfit.evaluation.bins import decile_edges
-from logitfit.evaluation.profile import MAX_FEATURES, profile_training
-from logitfit.features.columns import TrainingSet
+from logitfit.metrics.bins import decile_edges
+from logitfit.metrics.profile import MAX_FEATURES, profile_training
 from logitfit.scoring.margins import margins, probabilities
+from logitfit.values.columns import TrainingSet
 from tests.scoring.test_scorer import numeric
 from tests.support.service import ok, refused
 

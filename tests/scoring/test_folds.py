@@ -4,9 +4,9 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from logitfit.data import Matrix
 from logitfit.errors import InputError
-from logitfit.evaluation.folds import splits
-from logitfit.features.columns import TrainingSet
+from logitfit.fit.folds import splits
 from logitfit.options import Validation
+from logitfit.values.columns import TrainingSet
 from tests.fit.tables import rows_of
 
 

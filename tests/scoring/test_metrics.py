@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics as reference
 
-from logitfit.evaluation.metrics import measure
-from logitfit.evaluation.threshold import choose_threshold
+from logitfit.metrics.measure import measure
+from logitfit.metrics.threshold import choose_threshold
 from logitfit.options import Costs
 
 

@@ -13,11 +13,11 @@ from scipy.stats import norm
 
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
-from logitfit.features.columns import CategoryColumn, NumberColumn
-from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.model import Covariance, Equation
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.model.records import Covariance, Equation
 from logitfit.scoring.margins import margins, recode
 from logitfit.scoring.scorer import ScoreOptions, Scorer
+from logitfit.values.columns import CategoryColumn, NumberColumn
 
 SCHEMA = Schema(
     features=[

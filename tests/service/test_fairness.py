@@ -19,7 +19,7 @@ from logitd.jobs.queue import JobQueue
 from logitd.jobs.waiting import Waiters
 from logitd.settings import Settings
 from logitd.worker import fitting
-from logitfit.progress import Progress
+from logitfit.base.progress import Progress
 from tests.support.examples import ENDLESS, TOY
 from tests.support.service import Service, ok, wait_until
 

@@ -17,7 +17,7 @@ from logitd.database.tables import counters, jobs, new_id, versions
 from logitd.jobs import states
 from logitd.models.service import Packed
 from logitd.problems import Problem
-from logitfit.progress import Progress
+from logitfit.base.progress import Progress
 
 WORKERS = st.sampled_from("abc")
 

@@ -21,7 +21,7 @@ from logitd.processes.helpers import Helpers
 from logitd.processes.ledger import WORKER_ROW, Ledger, Shortage, api_row
 from logitd.settings import GIB, MIB, Settings
 from logitd.worker import fitting
-from logitfit.memory import reserve
+from logitfit.base.memory import reserve
 from tests.support.examples import TOY, TOY_CSV
 from tests.support.service import Process, Service, ok, refused, wait_until
 

@@ -13,8 +13,8 @@ from logitd.models.version import model_of
 from logitd.processes.budget import Budget
 from logitd.processes.ledger import Ledger
 from logitfit.data import Examples, Matrix
-from logitfit.features.schema import CategoryFeature, NumberFeature
-from logitfit.model import Covariance
+from logitfit.inputs.schema import CategoryFeature, NumberFeature
+from logitfit.model.records import Covariance
 from logitfit.training import train
 from tests.support.examples import TOY, YS
 from tests.support.service import wait_until

@@ -2,8 +2,8 @@
 
 import pytest
 
+from logitfit.base.memory import accounted
 from logitfit.errors import TooLargeError
-from logitfit.memory import accounted
 
 
 class Busy(Exception):

@@ -3,10 +3,10 @@ import itertools
 import pyarrow as pa
 import pytest
 
-from logitfit.tables.ingest import ingest
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import ReadOptions
-from logitfit.tables.stored import read_rows
+from logitfit.base.limits import Limits
+from logitfit.files.ingest import ingest
+from logitfit.files.options import ReadOptions
+from logitfit.files.stored import read_rows
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from pyarrow import parquet
 
 from logitfit.data import Examples
 from logitfit.errors import InputError
-from logitfit.features.columns import CategoryColumn
-from logitfit.features.prepare import prepare
+from logitfit.inputs.prepare import prepare
 from logitfit.options import Spec
+from logitfit.values.columns import CategoryColumn
 
 _random = random.Random(1)
 PEOPLE = [

@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from logitfit.features.learn import learn_schema
-from logitfit.features.reading import read_inputs
-from logitfit.features.sources import kept_columns
+from logitfit.files.formats import read_batches
+from logitfit.files.options import ReadOptions
+from logitfit.inputs.learn import learn_schema
+from logitfit.inputs.sources import kept_columns
 from logitfit.options import Spec
-from logitfit.tables.files import read_batches
-from logitfit.tables.options import ReadOptions
+from logitfit.scoring.reader import read_inputs
 from tests.tables.samples import (
     FEATURES,
     PEOPLE,

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from logitd.payloads.body import parse_body
 from logitd.payloads.storage import load_examples, write_payload
+from logitfit.base.limits import Limits
 from logitfit.data import Matrix
 from logitfit.errors import TooLargeError
-from logitfit.tables.limits import Limits
 from tests.tables.samples import refusal
 
 CSR = {"shape": [2, 3], "indptr": [0, 1, 3], "indices": [2, 1, 0], "data": [1, 2.5, 3]}

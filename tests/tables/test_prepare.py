@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from logitfit.base.limits import Limits
 from logitfit.data import Examples, Matrix
 from logitfit.errors import TooLargeError
-from logitfit.features.arrays import table_of_json
-from logitfit.features.dates import parse_dates
-from logitfit.features.labels import read_labels
-from logitfit.features.levels import level_text
-from logitfit.features.prepare import prepare
-from logitfit.features.source import Source
+from logitfit.inputs.labels import read_labels
+from logitfit.inputs.prepare import prepare
 from logitfit.options import Hyperparameters, Spec, Validation
-from logitfit.tables.limits import Limits
+from logitfit.values.arrays import table_of_json
+from logitfit.values.dates import parse_dates
+from logitfit.values.levels import level_text
+from logitfit.values.source import Source
 from tests.tables.samples import contents, prepared, refusal
 
 

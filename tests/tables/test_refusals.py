@@ -12,10 +12,10 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from logitfit.base.limits import Limits
 from logitfit.errors import InputError, TooLargeError
-from logitfit.tables.files import read_batches
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import ReadOptions
+from logitfit.files.formats import read_batches
+from logitfit.files.options import ReadOptions
 from tests.tables.samples import (
     PEOPLE,
     as_arrow,

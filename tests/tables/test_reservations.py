@@ -10,13 +10,13 @@ import xlwt
 from pyarrow import csv, feather, parquet
 from scipy import sparse
 
+from logitfit.base.limits import Limits
+from logitfit.base.memory import accounted
 from logitfit.errors import TooLargeError
-from logitfit.features.arrays import table_of_json
-from logitfit.features.sizes import typing_bytes
-from logitfit.memory import accounted
-from logitfit.tables.files import read_batches, read_file
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import NO_OPTIONS
+from logitfit.files.formats import read_batches, read_file
+from logitfit.files.options import NO_OPTIONS
+from logitfit.inputs.sizes import typing_bytes
+from logitfit.values.arrays import table_of_json
 from tests.support.accountants import claims, largest_claim, refuse_each
 from tests.tables.samples import as_workbook
 

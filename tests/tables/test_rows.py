@@ -5,9 +5,9 @@ import io
 import openpyxl
 import pytest
 
-from logitfit.features.sources import kept_columns
-from logitfit.tables.files import read_batches
-from logitfit.tables.options import ReadOptions
+from logitfit.files.formats import read_batches
+from logitfit.files.options import ReadOptions
+from logitfit.inputs.sources import kept_columns
 from tests.tables.samples import PEOPLE, as_text, as_workbook, as_xls, contents, prepared, refusal
 
 LINES = as_text().splitlines()

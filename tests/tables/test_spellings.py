@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from logitfit.features.arrays import table_of_json
-from logitfit.features.learn import learn_schema, ranges_of
-from logitfit.features.reading import read_inputs
-from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.base.limits import Limits
+from logitfit.files.formats import read_batches
+from logitfit.files.options import ReadOptions
+from logitfit.inputs.learn import learn_schema, ranges_of
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
 from logitfit.options import Spec
-from logitfit.tables.files import read_batches
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import ReadOptions
+from logitfit.scoring.reader import read_inputs
+from logitfit.values.arrays import table_of_json
 from tests.tables.samples import (
     as_arrow,
     as_parquet,

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from logitd.problems import shorten
-from logitfit.features.levels import TRUTHS, is_number
-from logitfit.features.matching import Matcher
-from logitfit.features.schema import CategoryFeature, Feature, NumberFeature, Schema
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.model.records import Equation
+from logitfit.values.levels import TRUTHS, is_number
+from logitfit.values.matching import Matcher
 
 
 def differences(old: Equation, new: Equation) -> Iterator[str]:

@@ -14,8 +14,8 @@ from logitd.http.bodies import Scratch
 from logitd.http.paging import Page, PagingDep
 from logitd.payloads.schemas import DATASET_ID
 from logitd.services import ServicesDep
-from logitfit.tables.files import is_packed
-from logitfit.tables.ingest import ingest
+from logitfit.files.formats import is_packed
+from logitfit.files.ingest import ingest
 
 router = APIRouter(prefix="/datasets", tags=["Data sets"])
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, cast, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from logitfit.features.facts import StatedType
-from logitfit.tables.ingest import SparseProfile
-from logitfit.tables.options import ReadOptions
-from logitfit.tables.profile import ColumnProfile
+from logitfit.files.ingest import SparseProfile
+from logitfit.files.options import ReadOptions
+from logitfit.files.profile import ColumnProfile
+from logitfit.values.facts import StatedType
 
 _ALIASES = {"text": "category", "string": "category", "categorical": "category", "numeric": "number"}
 

@@ -13,9 +13,9 @@ from logitd.database.tables import datasets, new_id
 from logitd.files import release_dataset
 from logitd.problems import Problem
 from logitd.storage import dataset_key
+from logitfit.base.wording import quoted
 from logitfit.data import Rows
-from logitfit.features.wording import quoted
-from logitfit.tables.stored import read_rows
+from logitfit.files.stored import read_rows
 
 
 def add_dataset(backend: Backend, file: Path, document: dict[str, Any]) -> sa.Row[Any]:

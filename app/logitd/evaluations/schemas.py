@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from pydantic import ConfigDict, Field
 
 from logitd.payloads.schemas import LabelledRowFields
-from logitfit.evaluation.evaluate import Evaluation, EvaluationOptions
+from logitfit.metrics.evaluate import Evaluation, EvaluationOptions
 from logitfit.options import Unknown
 
 

@@ -7,7 +7,7 @@ from logitd.http.replies import Outcome, Workspace
 from logitd.models.version import Version
 from logitd.predictions.request import Body
 from logitd.predictions.served import Served, loaded
-from logitfit.evaluation.evaluate import EvaluationOptions, evaluate
+from logitfit.metrics.evaluate import EvaluationOptions, evaluate
 from logitfit.scoring.scorer import ScoreOptions
 
 

@@ -2,9 +2,9 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from logitd.models.refs import Name
+from logitfit.base.record import Label
 from logitfit.exports.edits import Seal
-from logitfit.model import Model
-from logitfit.record import Label
+from logitfit.model.records import Model
 
 Format: TypeAlias = Literal["json", "onnx", "sql"]
 

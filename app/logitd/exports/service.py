@@ -18,14 +18,14 @@ from logitd.payloads.decoding import reserve_for_parsing
 from logitd.processes.budget import patience
 from logitd.processes.helper import Output
 from logitd.services import Services
+from logitfit.base.memory import reserve
 from logitfit.errors import TooLargeError
-from logitfit.evaluation.small_bins import hide_small_bins
 from logitfit.exports.consistency import check_equation, check_findings
 from logitfit.exports.dialects import DialectName
 from logitfit.exports.edits import as_edited, seal_of
 from logitfit.exports.sql import to_sql
-from logitfit.memory import reserve
-from logitfit.model import Model
+from logitfit.metrics.small_bins import hide_small_bins
+from logitfit.model.records import Model
 from logitfit.report.page import render_report
 
 _EXPORTED_MODEL = TypeAdapter(ExportedModel)

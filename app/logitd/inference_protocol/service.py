@@ -20,13 +20,13 @@ from logitd.payloads.decoding import reserve_for_parsing
 from logitd.predictions.request import Body
 from logitd.predictions.served import Served
 from logitd.predictions.service import warnings_header
+from logitfit.base.limits import Limits
+from logitfit.base.memory import reserve
+from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
-from logitfit.features.arrays import is_numeric
-from logitfit.features.wording import counted, listed, quoted
-from logitfit.memory import reserve
 from logitfit.scoring.scorer import ScoreOptions, row_count
-from logitfit.tables.limits import Limits
+from logitfit.values.arrays import is_numeric
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 _INPUTS_AT_ONCE = 1000

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from logitd.inference_protocol.schemas import Datatype, RequestInput
 from logitd.problems import shorten
+from logitfit.base.memory import reserve
 from logitfit.errors import InputError
-from logitfit.features.arrays import array_of, as_text
-from logitfit.memory import reserve
+from logitfit.values.arrays import array_of, as_text
 
 _TYPES: dict[Datatype, pa.DataType] = {
     "BOOL": pa.bool_(),

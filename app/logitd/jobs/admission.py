@@ -14,13 +14,13 @@ from logitd.payloads.body import body_bytes, parse_body
 from logitd.payloads.storage import write_payload
 from logitd.problems import Problem
 from logitd.settings import Settings
-from logitfit import feasibility
 from logitfit.data import Matrix
-from logitfit.features.columns import TrainingSet
-from logitfit.features.prepare import prepare
-from logitfit.footprint import fit_bytes
+from logitfit.files.options import ReadOptions
+from logitfit.fit import feasibility
+from logitfit.fit.footprint import fit_bytes
+from logitfit.inputs.prepare import prepare
 from logitfit.options import Spec
-from logitfit.tables.options import ReadOptions
+from logitfit.values.columns import TrainingSet
 
 # Values read by the solver, in all its passes: about a second's work.
 _SHORT_JOB_WORK = 3e8

@@ -8,7 +8,7 @@ from logitd.jobs.states import Status
 from logitd.models.refs import Name
 from logitd.payloads.schemas import LabelledRowFields
 from logitd.problems import ProblemDocument
-from logitfit.progress import Progress
+from logitfit.base.progress import Progress
 
 # Who survived the Titanic (Dawson, 1995).
 _GROUPS = product(("No", "Yes"), ("Child", "Adult"), ("Male", "Female"), ("1st", "2nd", "3rd", "Crew"))

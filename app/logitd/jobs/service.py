@@ -19,7 +19,7 @@ from logitd.jobs.states import QUEUED, Status
 from logitd.problems import Problem, shorten
 from logitd.services import Services
 from logitd.storage import input_key
-from logitfit.tables.options import NO_OPTIONS
+from logitfit.files.options import NO_OPTIONS
 
 # A longer body would hold the GIL long enough for scoring requests to feel it.
 LIGHT_BODY_BYTES = 2**18

@@ -20,7 +20,7 @@ from logitd.jobs.queue import JobQueue
 from logitd.models.service import Packed, add_version
 from logitd.problems import Problem
 from logitd.storage import input_key
-from logitfit.progress import Progress
+from logitfit.base.progress import Progress
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ENDINGS: tuple[Status, ...] = ("succeeded", "failed", "cancelled")

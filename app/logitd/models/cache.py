@@ -26,7 +26,7 @@ from logitd.models.version import Version, model_of
 from logitd.problems import Problem
 from logitd.processes.budget import Budget, give_back, patience, when_there_is_room
 from logitd.processes.ledger import Shortage
-from logitfit.model import Model
+from logitfit.model.records import Model
 
 _CHECK_SECONDS = 0.4
 _STALLED_SECONDS = 2

@@ -12,9 +12,9 @@ import msgspec
 from pydantic import Field, TypeAdapter
 
 from logitd.storage import Storage
-from logitfit.features.schema import Feature
-from logitfit.memory import reserve
-from logitfit.model import Covariance, Model
+from logitfit.base.memory import reserve
+from logitfit.inputs.schema import Feature
+from logitfit.model.records import Covariance, Model
 
 STORED_MODEL = TypeAdapter(Model)
 # Up to this size, reading a model at once holds the GIL for only a few milliseconds.

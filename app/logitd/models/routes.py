@@ -12,8 +12,8 @@ from logitd.models.version import Version, model_of
 from logitd.problems import Problem
 from logitd.services import ServicesDep
 from logitd.settings import MIB
+from logitfit.base.memory import reserve
 from logitfit.coefficients import Coefficient, coefficient_table
-from logitfit.memory import reserve
 
 router = APIRouter(prefix="/models", tags=["Models"])
 

@@ -4,11 +4,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from logitd.models.version import Version
-from logitfit import model as fitted
-from logitfit.features.schema import Feature
-from logitfit.features.spelling import Mark, Spelling
+from logitfit.base.record import Label
+from logitfit.inputs.schema import Feature
+from logitfit.model import records as fitted
 from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
-from logitfit.record import Label
+from logitfit.values.spelling import Mark, Spelling
 
 
 class _Identity(BaseModel):

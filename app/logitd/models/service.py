@@ -19,8 +19,8 @@ from logitd.models.version import Version
 from logitd.problems import Problem, shorten
 from logitd.settings import MIB
 from logitd.storage import Storage
-from logitfit.memory import reserve
-from logitfit.model import Model
+from logitfit.base.memory import reserve
+from logitfit.model.records import Model
 
 _PART_BYTES = 8 * MIB
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from logitd.models.document import Document
-from logitfit.model import Model
+from logitfit.model.records import Model
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from logitd.payloads.decoding import decode
 from logitd.payloads.matrices import read_matrix
+from logitfit.base.limits import Limits
+from logitfit.base.memory import reserve
 from logitfit.data import Examples, Matrix, Rows
 from logitfit.errors import InputError
-from logitfit.features.arrays import array_of, table_of_json
-from logitfit.memory import reserve
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import NO_OPTIONS, ReadOptions
+from logitfit.files.options import NO_OPTIONS, ReadOptions
+from logitfit.values.arrays import array_of, table_of_json
 
 
 class Payload:

@@ -8,8 +8,8 @@ import numpy as np
 import orjson
 import simdjson
 
+from logitfit.base.memory import reserve
 from logitfit.errors import InputError
-from logitfit.memory import reserve
 
 # Below this size, starting simdjson costs more than it saves.
 _LAZY_BYTES = 2048

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from logitd.payloads.decoding import plain
+from logitfit.base.limits import Limits
+from logitfit.base.wording import counted
 from logitfit.data import Floats
 from logitfit.errors import InputError
-from logitfit.features.vectors import checked_csr
-from logitfit.features.wording import counted
-from logitfit.tables.limits import Limits
+from logitfit.inputs.vectors import checked_csr
 
 _LISTS = (list, simdjson.Array)
 _NUMBERS = {float, int, bool}

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from logitfit.record import Label
+from logitfit.base.record import Label
 
 DATASET_ID = "^[A-Za-z0-9_.-]{1,64}$"
 

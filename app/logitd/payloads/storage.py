@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from logitd.payloads.body import Payload, with_names
 from logitfit.data import Examples, Rows
-from logitfit.features.arrays import array_of
-from logitfit.tables.stored import as_rows, as_table, pack_vectors, unpack_vectors
+from logitfit.files.stored import as_rows, as_table, pack_vectors, unpack_vectors
+from logitfit.values.arrays import array_of
 
 
 def write_payload(payload: Payload, sink: pa.NativeFile) -> None:

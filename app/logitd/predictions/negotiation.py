@@ -8,7 +8,7 @@ from logitd.datasets.schemas import ValueQuery
 from logitd.predictions.schemas import PredictQuery, PredictRequest
 from logitd.predictions.table_reply import TABLE_TYPES
 from logitd.problems import Problem, shorten
-from logitfit.tables.options import NO_OPTIONS, ReadOptions
+from logitfit.files.options import NO_OPTIONS, ReadOptions
 
 JSON = "application/json"
 _LISTS = {name for name, field in PredictQuery.model_fields.items() if "list[" in str(field.annotation)}

@@ -17,10 +17,10 @@ from logitd.payloads.matrices import read_matrix
 from logitd.predictions.served import Served, find_served
 from logitd.predictions.table_reply import ARROW_STREAM, write_table
 from logitd.services import Services
+from logitfit.base.limits import Limits
+from logitfit.files.ipc_sizes import unpacked_size
 from logitfit.scoring.margins import probabilities
 from logitfit.scoring.scorer import ScoreOptions, Scores
-from logitfit.tables.ipc_sizes import unpacked_size
-from logitfit.tables.limits import Limits
 
 _SHORT_BYTES = 2**14
 # Used by the event loop alone. A new parser for each request would fault in fresh memory each time.

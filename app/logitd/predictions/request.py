@@ -22,10 +22,10 @@ from logitd.problems import Problem
 from logitd.processes.budget import UNCLAIMED_BYTES
 from logitd.processes.helpers import TooHeavy, lightly
 from logitd.services import Services
+from logitfit.base.limits import Limits
 from logitfit.data import Examples
+from logitfit.files.options import NO_OPTIONS, ReadOptions
 from logitfit.scoring.scorer import ScoreOptions
-from logitfit.tables.limits import Limits
-from logitfit.tables.options import NO_OPTIONS, ReadOptions
 
 T = TypeVar("T")
 

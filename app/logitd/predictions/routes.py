@@ -28,7 +28,7 @@ from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
 from logitd.problems import Problem
 from logitd.services import Services
-from logitfit.tables.files import is_packed
+from logitfit.files.formats import is_packed
 
 router = APIRouter(tags=["Scoring"])
 

@@ -4,8 +4,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from logitd.datasets.schemas import ReadQuery
 from logitd.payloads.schemas import RowFields
+from logitfit.base.record import Label
 from logitfit.options import Unknown
-from logitfit.record import Label
 from logitfit.scoring.scorer import ScoreOptions
 
 MAX_REASONS = 100

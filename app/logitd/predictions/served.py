@@ -10,12 +10,12 @@ import pyarrow as pa
 from logitd.models.document import Document
 from logitd.models.version import Version, model_of
 from logitd.services import Services
+from logitfit.base.record import Label
 from logitfit.data import Bools
-from logitfit.features.levels import level_text
-from logitfit.model import Model
-from logitfit.record import Label
+from logitfit.model.records import Model
 from logitfit.scoring.quick import QuickScorer
 from logitfit.scoring.scorer import Scorer
+from logitfit.values.levels import level_text
 
 WIDE = 2000
 """Work on a model with more features than this is kept off the event loop."""

@@ -11,12 +11,12 @@ from logitd.predictions.json_reply import write_json
 from logitd.predictions.request import Body
 from logitd.predictions.served import Served, loaded
 from logitd.predictions.table_reply import TABLE_TYPES, write_table
+from logitfit.base.memory import reserve
 from logitfit.data import Rows
 from logitfit.errors import InputError
-from logitfit.memory import reserve
+from logitfit.files.formats import read_batches
+from logitfit.files.options import ReadOptions
 from logitfit.scoring.scorer import ScoreOptions, Scores
-from logitfit.tables.files import read_batches
-from logitfit.tables.options import ReadOptions
 
 MODEL_HEADER, WARNINGS_HEADER = "Logitd-Model", "Logitd-Warnings"
 _HEADER_BYTES = 3000

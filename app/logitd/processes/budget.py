@@ -1,4 +1,4 @@
-"""One process's claims on the ledger. Work announces its large steps through `logitfit.memory.reserve`."""
+"""One process's claims on the ledger. Work announces its large steps through `reserve`."""
 
 import asyncio
 import ctypes
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from logitd.processes.ledger import Ledger, Row, Shortage, resident
 from logitd.settings import MIB
-from logitfit.memory import accounted
+from logitfit.base.memory import accounted
 
 # A step this small comes out of the ledger's margin.
 UNCLAIMED_BYTES = 16 * MIB

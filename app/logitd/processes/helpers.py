@@ -12,7 +12,7 @@ from logitd.processes.budget import UNCLAIMED_BYTES, when_there_is_room
 from logitd.processes.helper import IDLE_BYTES, Helper, Output
 from logitd.processes.ledger import HELPERS, Ledger, Shortage, resident
 from logitd.settings import Settings
-from logitfit.memory import accounted
+from logitfit.base.memory import accounted
 
 _IDLE_SECONDS = 10
 _ABANDON_SECONDS = 0.1

@@ -23,10 +23,10 @@ from logitd.problems import Problem, as_problem
 from logitd.processes.budget import Budget
 from logitd.processes.ledger import Shortage, mebibytes
 from logitd.storage import dataset_key, input_key
+from logitfit.base.progress import Listener, Progress
 from logitfit.data import Examples
 from logitfit.engine import runtime
-from logitfit.model import Model
-from logitfit.progress import Listener, Progress
+from logitfit.model.records import Model
 from logitfit.training import train
 
 _REPORT_SECONDS = 0.2

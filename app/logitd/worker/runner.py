@@ -25,7 +25,7 @@ from logitd.settings import MIB
 from logitd.worker import roster, upkeep
 from logitd.worker.fitting import run_attempt, through_outages
 from logitfit.engine import memory, runtime
-from logitfit.warmup import warm_ups
+from logitfit.engine.warmup import warm_ups
 
 _TIDY_SECONDS = 60
 _IDLE_SECONDS = 1.0

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from logitfit.base.memory import reserve
+from logitfit.base.wording import counted
 from logitfit.data import Bools, Floats, Ints
 from logitfit.engine import passes
 from logitfit.engine.encoded import Encoded
@@ -16,8 +18,6 @@ from logitfit.engine.layout import Layout, power_of_two
 from logitfit.engine.runtime import fetch
 from logitfit.engine.tile import Data, Scaling
 from logitfit.engine.tiles import Tiles, build_tiles, row_order
-from logitfit.features.wording import counted
-from logitfit.memory import reserve
 
 _ROWS_PER_CALL = 1 << 17
 # Work is counted in cells read by a gradient pass. This much takes a CPU core about a tenth of a second.

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from logitfit.base.memory import reserve
+from logitfit.base.threads import map_large
 from logitfit.data import Floats, Ints, Matrix
-from logitfit.features.columns import CategoryColumn, Inputs, NumberColumn
-from logitfit.features.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.footprint import with_the_rest
-from logitfit.memory import reserve
-from logitfit.threads import map_large
+from logitfit.fit.footprint import with_the_rest
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
+from logitfit.values.columns import CategoryColumn, Inputs, NumberColumn
 
 # A sparse column this full may have a mean that dwarfs its spread; only dense columns are centred exactly.
 _NEARLY_FULL = 0.9

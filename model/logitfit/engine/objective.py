@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from logitfit.base.limits import MAX_HESSIAN_TERMS
+from logitfit.base.memory import reserve
 from logitfit.data import Floats, Ints
 from logitfit.engine import passes
 from logitfit.engine.design import Design
 from logitfit.engine.hessian import derivatives
 from logitfit.engine.runtime import fetch
 from logitfit.engine.tile import Data
-from logitfit.footprint import hessian_bytes
-from logitfit.limits import MAX_HESSIAN_TERMS
-from logitfit.memory import reserve
+from logitfit.fit.footprint import hessian_bytes
 
 
 @dataclass(frozen=True)

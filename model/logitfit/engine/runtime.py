@@ -13,10 +13,10 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before the controller looks for one)
 from threadpoolctl import ThreadpoolController
 
-from logitfit import machine
+from logitfit.base import machine
+from logitfit.base.threads import CORES
 from logitfit.engine import compile_cache
 from logitfit.errors import InputError
-from logitfit.threads import CORES
 
 _CELLS_WORTH_SHARDING = 1 << 18
 _CELLS_WORTH_A_GPU = 1 << 21

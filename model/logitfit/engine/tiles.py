@@ -12,11 +12,11 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from logitfit.base.threads import CORES, map_large
 from logitfit.data import Ints
 from logitfit.engine import memory
 from logitfit.engine.encoded import Encoded
 from logitfit.engine.layout import Layout
-from logitfit.threads import CORES, map_large
 
 _CELLS_PER_COPY = 1 << 22
 

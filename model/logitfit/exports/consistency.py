@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from logitfit.base.wording import quoted
 from logitfit.errors import InputError
-from logitfit.evaluation.records import Distribution, Metrics
-from logitfit.features.levels import level_text, value_text
-from logitfit.features.schema import MISSING, CategoryFeature, Feature, Schema
-from logitfit.features.wording import quoted
-from logitfit.model import Model
+from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, Schema
+from logitfit.model.metrics import Distribution, Metrics
+from logitfit.model.records import Model
+from logitfit.values.levels import level_text, value_text
 
 _LARGEST = 1e300
 _LARGEST_COUNT = 2**63

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xxhash
 
-from logitfit.features.levels import value_text
-from logitfit.model import Diagnostics, Equation, Model, Statistics
-from logitfit.record import Record
+from logitfit.base.record import Record
+from logitfit.model.records import Diagnostics, Equation, Model, Statistics
+from logitfit.values.levels import value_text
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,10 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from logitfit.errors import InputError
 from logitfit.exports.spellings import effect_by_number, effect_by_text, gap_effect, unknown_effect
-from logitfit.features.dates import parse_dates
-from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
-from logitfit.features.units import percent_ranges
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
+from logitfit.model.records import Equation
+from logitfit.values.dates import parse_dates
+from logitfit.values.units import percent_ranges
 
 MAX_INPUTS = 5000
 OUTPUT = "probability"

@@ -2,9 +2,9 @@
 
 import unicodedata
 
-from logitfit.features.levels import ANSWERS, TRUTHS, folded, is_number, value_text
-from logitfit.features.schema import CategoryEffect, CategoryFeature, Effect
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryEffect, CategoryFeature, Effect
+from logitfit.model.records import Equation
+from logitfit.values.levels import ANSWERS, TRUTHS, folded, is_number, value_text
 
 _ANY_CASE = ANSWERS | {"true", "false"}
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from logitfit.base.wording import quoted
 from logitfit.errors import InputError
 from logitfit.exports.dialects import DIALECTS, Dialect, DialectName, literal
 from logitfit.exports.spellings import (
@@ -12,10 +13,9 @@ from logitfit.exports.spellings import (
     gap_effect,
     unknown_effect,
 )
-from logitfit.features.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
-from logitfit.features.units import percent_ranges
-from logitfit.features.wording import quoted
-from logitfit.model import Equation
+from logitfit.inputs.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.model.records import Equation
+from logitfit.values.units import percent_ranges
 
 MAX_FEATURES = 5000
 # A sum is as deep as it is long, and databases limit an expression's depth (SQLite and DuckDB to 1,000).

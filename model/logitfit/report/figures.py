@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from logitfit.evaluation.records import Curves, Distribution, Metrics
-from logitfit.features.schema import MISSING
-from logitfit.model import Model, PenaltyPath
+from logitfit.inputs.schema import MISSING
+from logitfit.model.metrics import Curves, Distribution, Metrics
+from logitfit.model.records import Model, PenaltyPath
 from logitfit.report.charts import Axis, Chart, Series, rate_axis, round_axis
 from logitfit.report.wording import number, percent, shorten
 

@@ -6,9 +6,9 @@ from datetime import datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from logitfit.evaluation.small_bins import hide_small_bins
-from logitfit.features.wording import counted
-from logitfit.model import Model
+from logitfit.base.wording import counted
+from logitfit.metrics.small_bins import hide_small_bins
+from logitfit.model.records import Model
 from logitfit.report import figures, terms, wording
 from logitfit.report.verdict import findings
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitfit.coefficients import Coefficient, coefficient_table
 from logitfit.data import Ints
-from logitfit.model import Model
+from logitfit.model.records import Model
 from logitfit.report.charts import Axis, round_axis
 from logitfit.report.wording import number
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from logitfit.evaluation.records import Metrics
-from logitfit.features.wording import counted, listed, quoted
-from logitfit.model import Model
+from logitfit.base.wording import counted, listed, quoted
+from logitfit.model.metrics import Metrics
+from logitfit.model.records import Model
 from logitfit.report.wording import number, shorten
 
 _ESTIMATORS = {

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from logitfit.data import Matrix
-from logitfit.features.columns import Column, Inputs, NumberColumn
-from logitfit.features.schema import Schema
+from logitfit.inputs.schema import Schema
+from logitfit.values.columns import Column, Inputs, NumberColumn
 
 
 def pick_columns(schema: Schema, inputs: Inputs, indices: Sequence[int]) -> list[Column]:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from logitfit.data import Floats, Ints, Matrix
-from logitfit.features.columns import Inputs
 from logitfit.scoring.margins import Effects
+from logitfit.values.columns import Inputs
 
 NO_REASON = -1
 

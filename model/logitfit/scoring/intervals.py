@@ -4,13 +4,13 @@ from statistics import NormalDist
 
 import numpy as np
 
+from logitfit.base.memory import reserve
 from logitfit.data import Floats, Ints
-from logitfit.features.columns import CategoryColumn, Inputs
-from logitfit.features.schema import CategoryFeature
-from logitfit.memory import reserve
-from logitfit.model import Covariance, Equation
+from logitfit.inputs.schema import CategoryFeature
+from logitfit.model.records import Covariance, Equation
 from logitfit.scoring.columns import pick_columns
 from logitfit.scoring.margins import probabilities
+from logitfit.values.columns import CategoryColumn, Inputs
 
 
 class Intervals:

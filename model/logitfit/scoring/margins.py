@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from logitfit.base.memory import reserve
+from logitfit.base.threads import map_large
 from logitfit.data import Floats, Ints, Matrix
-from logitfit.features.columns import CategoryColumn, Column, Inputs, take_inputs
-from logitfit.features.schema import CategoryEffect, CategoryFeature, Schema
-from logitfit.memory import reserve
-from logitfit.model import Equation
-from logitfit.threads import map_large
+from logitfit.inputs.schema import CategoryEffect, CategoryFeature, Schema
+from logitfit.model.records import Equation
+from logitfit.values.columns import CategoryColumn, Column, Inputs, take_inputs
 
 # Short enough that the running sum stays in the processor's cache.
 _BLOCK_ROWS = 32_768

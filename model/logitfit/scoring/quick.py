@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from logitfit.data import Floats, Matrix
-from logitfit.features.columns import Inputs, NumberColumn
-from logitfit.features.levels import level_text
-from logitfit.features.schema import CategoryFeature
+from logitfit.inputs.schema import CategoryFeature
 from logitfit.scoring.margins import Effects
+from logitfit.values.columns import Inputs, NumberColumn
+from logitfit.values.levels import level_text
 
 _NUMBERS = {float, int}
 _WRITTEN_AS_IS = {str, int}

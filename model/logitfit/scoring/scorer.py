@@ -7,16 +7,16 @@ from functools import cached_property
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from logitfit.base.memory import reserve
 from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError
-from logitfit.features.reading import Reader, Reading
-from logitfit.features.sources import kept_columns
-from logitfit.memory import reserve
-from logitfit.model import Equation
+from logitfit.inputs.sources import kept_columns
+from logitfit.model.records import Equation
 from logitfit.options import Unknown
 from logitfit.scoring import explanations
 from logitfit.scoring.intervals import Intervals
 from logitfit.scoring.margins import Effects, probabilities
+from logitfit.scoring.reader import Reader, Reading
 
 MAX_WARNINGS = 20
 MAX_SPARSE_CONTRIBUTIONS = 10_000_000

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats, Ints
 from logitfit.engine.design import WORK_PER_CALL
 from logitfit.engine.objective import Objective
 from logitfit.engine.sample import draw_sample
-from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.descent import step_size
 from logitfit.solvers.lbfgs import lbfgs, lbfgs_work
 from logitfit.solvers.loop import run

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats, Ints
-from logitfit.limits import MAX_HESSIAN_TERMS
 from logitfit.solvers.descent import left_after_step, line_search, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import minimize_quadratic

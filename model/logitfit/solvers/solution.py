@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from logitfit.base.progress import Reporter
 from logitfit.data import Floats
 from logitfit.errors import FitError
-from logitfit.model import Step
-from logitfit.progress import Reporter
+from logitfit.model.records import Step
 
 _MOST_STEPS = 200
 

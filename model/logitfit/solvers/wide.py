@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
+from logitfit.base.memory import reserve
 from logitfit.data import Floats
 from logitfit.engine.design import Design
 from logitfit.engine.objective import Objective
-from logitfit.memory import reserve
 from logitfit.solvers.descent import line_search, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import solve_damped

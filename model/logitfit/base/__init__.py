@@ -1,0 +1,1 @@
+"""What every layer uses: limits, memory, threads, progress and the wording of messages."""

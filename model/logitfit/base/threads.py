@@ -1,0 +1,26 @@
+"""Spreads memory-bound NumPy work over the cores."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from logitfit.base.machine import cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Memory bandwidth runs out before cores do.
+CORES = min(8, cores())
+_CELLS_WORTH_THREADS = 2_000_000
+
+
+def map_large(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
+    """`work` on each item, in threads if the `cells` that they cover in all repay starting them."""
+    if cells < _CELLS_WORTH_THREADS:
+        return [work(item) for item in items]
+    share = -(-len(items) // CORES)
+    batches = [items[start : start + share] for start in range(0, len(items), share)]
+    with ThreadPoolExecutor(CORES) as pool:
+        return [
+            result for batch in pool.map(lambda batch: list(map(work, batch)), batches) for result in batch
+        ]

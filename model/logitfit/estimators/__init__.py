@@ -1,1 +1,0 @@
-"""What is minimised for each estimator, and the checks that an estimate exists."""

@@ -1,1 +1,0 @@
-"""Metrics, folds, thresholds and drift. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""From a training set to estimates, with their checks, folds and standard errors."""

@@ -1,0 +1,61 @@
+"""One fit: from a training set to its coefficients."""
+
+from dataclasses import dataclass
+
+from logitfit.base.progress import Reporter
+from logitfit.engine import runtime
+from logitfit.fit.estimators.estimate import Estimate
+from logitfit.fit.estimators.firth import fit_firth
+from logitfit.fit.estimators.gradient_descent import fit_stepped
+from logitfit.fit.estimators.likelihood import fit_likelihood
+from logitfit.fit.estimators.linear import fit_linear
+from logitfit.fit.estimators.penalized import fit_penalized
+from logitfit.fit.feasibility import is_wide
+from logitfit.fit.setup import Setup, set_up
+from logitfit.inputs.schema import Schema
+from logitfit.model.records import Equation
+from logitfit.options import Spec
+from logitfit.solvers.solution import Trace
+from logitfit.values.columns import TrainingSet
+
+
+@dataclass(frozen=True)
+class Fit:
+    setup: Setup
+    estimate: Estimate
+    equation: Equation
+
+
+def fit(
+    training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | None = None, in_fold: bool = False
+) -> Fit:
+    """`schema` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
+    report = report or Reporter()
+    with runtime.fitting():
+        setup = set_up(training, spec, schema, report.again)
+        estimate = _estimate(
+            setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report), in_fold
+        )
+    alpha, beta = setup.in_callers_units(estimate.theta)
+    equation = Equation(
+        schema=schema,
+        alpha=alpha,
+        beta=beta.tolist(),
+        estimator=estimate.estimator,
+        positive=training.positive,
+        negative=training.negative,
+    )
+    return Fit(setup, estimate, equation)
+
+
+def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
+    options = setup.options
+    if options.uses_gd:
+        return fit_stepped(setup, trace)
+    if options.estimator == "ols":
+        return fit_linear(setup, trace)
+    if options.estimator == "firth":
+        return fit_firth(setup, trace)
+    may_turn = options.estimator == "auto" and not in_fold
+    too_wide = may_turn and is_wide(setup.training, setup.design.size - 1)
+    return fit_penalized(setup, trace) if options.penalized or too_wide else fit_likelihood(setup, trace)

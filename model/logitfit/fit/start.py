@@ -1,0 +1,49 @@
+"""Starting coefficients."""
+
+import numpy as np
+
+from logitfit.data import Floats
+from logitfit.fit.basis import find_basis
+from logitfit.fit.estimators.linear import least_squares
+from logitfit.fit.setup import Setup
+from logitfit.options import Start
+from logitfit.solvers.penalty import Penalty
+
+
+def null_start(setup: Setup) -> Floats:
+    """No slopes, and the intercept that gives the base rate."""
+    theta, objective = np.zeros(setup.design.size), setup.objective
+    if setup.options.fit_intercept:
+        theta[0] = 2 * np.arctanh(np.clip(objective.signed_weight.sum(), -1 + 1e-15, 1 - 1e-15))
+        theta[0] -= 0 if objective.offset is None else np.abs(objective.signed_weight) @ objective.offset
+    return theta
+
+
+def requested_start(setup: Setup, units: Floats) -> Floats:
+    """Exactly what `init` asks for. A random coefficient has standard deviation `units`."""
+    init, theta = setup.options.init, np.zeros(setup.design.size)
+    if init == "ols":
+        basis = find_basis(setup.objective, setup.free)
+        return basis.to_terms(least_squares(basis, setup.training.y.astype(float))[0])
+    if isinstance(init, Start) and len(init.beta) == len(theta) - 1:  # A fold may lack some terms.
+        return setup.standardised(init.alpha, np.array(init.beta, dtype=float) * setup.free[1:])
+    if init == "random":
+        theta[1:] = np.random.default_rng(setup.options.seed).standard_normal(len(theta) - 1)
+    return theta * units * setup.free
+
+
+def held(theta: Floats, penalty: Penalty) -> Floats:
+    """With each term that will not be fitted at 0, or as near to it as its bounds allow."""
+    result: Floats = np.clip(theta * penalty.free, penalty.lower, penalty.upper)
+    return result
+
+
+def helpful_start(setup: Setup) -> Floats:
+    """For a solver that runs to the optimum, where the start is only a hint."""
+    null = null_start(setup)
+    if setup.options.init == "zeros":
+        return null
+    with np.errstate(over="ignore", invalid="ignore"):
+        theta = requested_start(setup, np.ones(len(null)))
+    # Far out, the loss is too straight for any solver to find its way back quickly.
+    return theta if np.abs(theta).max() < 1000 and setup.objective.evaluate(theta)[0] < 20 else null

@@ -1,0 +1,199 @@
+"""How features become terms. Training, scoring, evaluation and export all take their layout from here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+
+from logitfit.base.record import Record
+from logitfit.data import Floats, Ints
+from logitfit.values.levels import GAP_TEXTS, numbers_among
+from logitfit.values.spelling import PLAIN, Mark, Range, Spelling
+
+MISSING = "(missing)"
+INTERCEPT = "(intercept)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberEffect:
+    """A value adds `slope * value` to the log-odds, and a gap adds `gap`, if training had any."""
+
+    slope: float
+    gap: float | None
+    average: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryEffect:
+    """A level adds its entry in `levels` to the log-odds, and a gap adds `gap`, if training had any."""
+
+    levels: Floats
+    gap: float | None
+    average: float
+
+
+@dataclass(kw_only=True, slots=True)
+class NumberFeature(Record):
+    name: str
+    type: Literal["number", "date"] = "number"
+    """A date counts as its days since 1970-01-01."""
+    mean: float
+    """The weighted training mean, which fills gaps."""
+    missing_share: float = 0.0
+    """The weighted share of gaps in training. Above 0, the feature has a `(missing)` term."""
+    date_format: str | None = None
+    """How the training file spelt its dates, where day and month could be confused."""
+
+    @property
+    def width(self) -> int:
+        return 2 if self.missing_share else 1
+
+    @property
+    def terms(self) -> list[str]:
+        return [self.name, f"{self.name}[{MISSING}]"] if self.missing_share else [self.name]
+
+    @property
+    def term_means(self) -> list[float]:
+        return [self.mean, self.missing_share] if self.missing_share else [self.mean]
+
+    def effect(self, beta: Sequence[float] | Floats) -> NumberEffect:
+        slope, indicator = float(beta[0]), float(beta[1]) if self.missing_share else 0.0
+        return NumberEffect(
+            slope=slope,
+            gap=slope * self.mean + indicator if self.missing_share else None,
+            average=slope * self.mean + indicator * self.missing_share,
+        )
+
+
+@dataclass(kw_only=True, slots=True)
+class CategoryFeature(Record):
+    name: str
+    type: Literal["category"] = "category"
+    levels: list[str]
+    shares: list[float]
+    """The weighted share of each level in training."""
+    missing_share: float = 0.0
+    """The weighted share of gaps in training. Above 0, they are a last level, `(missing)`."""
+    reference: str | None = None
+    """The level that has no term."""
+
+    @property
+    def _all_levels(self) -> list[str]:
+        return [*self.levels, MISSING] if self.missing_share else self.levels
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + bool(self.missing_share) - (self.reference is not None)
+
+    @property
+    def term_of_code(self) -> Ints:
+        """For each level, and then for a gap, its index among this feature's terms, or -1 if it has none."""
+        has_term = np.ones(len(self.levels) + 1, dtype=bool)
+        has_term[-1] = self.missing_share > 0
+        if self.reference is not None:
+            has_term[self._all_levels.index(self.reference)] = False
+        return np.where(has_term, np.cumsum(has_term) - 1, -1)
+
+    @property
+    def terms(self) -> list[str]:
+        kept = self.term_of_code >= 0
+        return [f"{self.name}[{level}]" for level, keep in zip(self._all_levels, kept, strict=False) if keep]
+
+    @property
+    def term_means(self) -> list[float]:
+        means: list[float] = np.append(self.shares, self.missing_share)[self.term_of_code >= 0].tolist()
+        return means
+
+    def effect(self, beta: Sequence[float] | Floats) -> CategoryEffect:
+        by_code = np.append(beta, 0.0)[self.term_of_code]
+        return CategoryEffect(
+            levels=by_code[:-1],
+            gap=float(by_code[-1]) if self.missing_share else None,
+            average=float(np.dot(self.term_means, beta)),
+        )
+
+
+def widened(training: Range) -> Range:
+    """Beyond this, a value is further from the training range than that range is wide."""
+    low, high = training
+    reach = high - low + 1e-6 * max(abs(low), abs(high))  # A constant may come back as a float32.
+    return low - reach, high + reach
+
+
+class _FirstMatch:
+    """Spares a million stored numbers from each being tried as a category too, when they are loaded."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return {**handler(source), "mode": "left_to_right"}
+
+
+Feature: TypeAlias = NumberFeature | CategoryFeature
+Effect: TypeAlias = NumberEffect | CategoryEffect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(Record):
+    features: list[Annotated[Feature, _FirstMatch()]]
+    target: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    missing_values: list[str] = field(default_factory=list)
+    """The training file's own marks for a gap in any column, such as -999. They hold at scoring too."""
+    default_missing: bool = True
+    decimal: Mark | None = None
+    """As training was told, and so is `date_format`."""
+    date_format: str | None = None
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    """By column, for those that have any of their own."""
+    ranges: dict[str, Range] = field(default_factory=dict)
+    """Each number's lowest and highest value in training. A sparse matrix has none."""
+    other_columns: list[str] = field(default_factory=list)
+    """The training table's columns that are not features, which a row to score may hold too."""
+
+    def spelling(self, column: str) -> Spelling:
+        spelling = self.spellings.get(column, PLAIN)
+        return replace(spelling, decimal=self.decimal) if self.decimal and not spelling.decimal else spelling
+
+    def marks(self, column: str) -> list[str]:
+        """The values that training was told are gaps in this column."""
+        return [*self.missing_values, *self.spellings.get(column, PLAIN).missing_values]
+
+    def gap_texts(self, column: str) -> list[str]:
+        return sorted({*(GAP_TEXTS if self.default_missing else [""]), *self.marks(column)})
+
+    def gap_numbers(self, column: str) -> list[float]:
+        return numbers_among(self.marks(column)) if self.has_gap_numbers else []
+
+    @cached_property
+    def has_gap_numbers(self) -> bool:
+        own = (mark for spelling in self.spellings.values() for mark in spelling.missing_values)
+        return bool(numbers_among([*self.missing_values, *own]))
+
+    @cached_property
+    def usual_values(self) -> Floats:
+        """Each feature's lowest and highest plain number that needs no comment. Both are finite."""
+        largest = np.finfo(float).max
+        bounds = np.array([[-largest], [largest]]).repeat(len(self.features), axis=1)
+        for index, feature in enumerate(self.features if self.ranges else ()):
+            if known := self.ranges.get(feature.name):
+                is_percent = self.spellings.get(feature.name, PLAIN).unit == "percent"
+                bounds[:, index] = known if is_percent else widened(known)
+        return bounds.clip(-largest, largest)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        return [term for feature in self.features for term in feature.terms]
+
+    @cached_property
+    def term_means(self) -> Floats:
+        return np.array([mean for feature in self.features for mean in feature.term_means], dtype=float)
+
+    def spans(self) -> Iterator[tuple[Feature, slice]]:
+        """Each feature with its place in `terms` and `beta`."""
+        start = 0
+        for feature in self.features:
+            stop = start + feature.width
+            yield feature, slice(start, stop)
+            start = stop

@@ -1,0 +1,70 @@
+"""What a table's weights stand for, where the caller does not say."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitfit.data import Floats, Matrix
+from logitfit.options import WeightType
+from logitfit.values.columns import CategoryColumn, TrainingSet
+
+_FEWEST_RESPONDENTS = 50
+_FRACTIONAL = (
+    "The weights are not whole numbers, so they were taken for sampling weights, with robust standard "
+    'errors. If they count rows, set weight_type to "frequency".'
+)
+_WHOLE = (
+    "The weights are whole numbers, so standard errors take each for a count of rows. As they may be a "
+    "survey's, folds and mini-batches keep each row whole. "
+    'Set weight_type to "frequency" for counts, or to "sampling" for a survey.'
+)
+
+
+def with_weight_type(training: TrainingSet, stated: WeightType | None) -> TrainingSet:
+    weight = training.weight
+    if weight is None or stated == "sampling":
+        return replace(training, weight_type=stated or "frequency")
+    if stated == "frequency":
+        return replace(training, has_counts=bool(weight.max() > 1))
+    if (weight != np.rint(weight)).any():
+        return replace(training, weight_type="sampling", warnings=[*training.warnings, _FRACTIONAL])
+    if weight.max() == 1:
+        return training
+    if _is_table_of_counts(training):
+        return replace(training, has_counts=True)
+    return replace(training, warnings=[*training.warnings, _WHOLE])
+
+
+def _is_table_of_counts(training: TrainingSet) -> bool:
+    """Whether its features recur under both labels, and more evenly than chance would have them.
+
+    Those of a survey that asks a few questions recur too, but each as often as respondents happen to give it.
+    """
+    distinct, pattern = np.unique(_patterns(training), return_inverse=True)
+    by_label = (
+        np.bincount(pattern[members], minlength=len(distinct)) for members in (training.y, ~training.y)
+    )
+    fewer, more = sorted(by_label, key=np.sum)
+    if 2 * fewer[more > 0].sum() < fewer.sum():
+        return False
+    # By chance, the variance of a count of rows equals its mean.
+    dispersion = (fewer.var() + more.var()) / (fewer.mean() + more.mean())
+    return bool(len(training) < _FEWEST_RESPONDENTS or dispersion < 0.5)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _patterns(training: TrainingSet) -> Floats:
+    """A random blend of each row's features, which only equal rows share."""
+    inputs, random = training.inputs, np.random.default_rng(0)
+    if isinstance(inputs, Matrix):
+        values, blend = inputs.values, 1 + random.random((inputs.values.shape[1],))
+        # Unlike BLAS, einsum rounds a row the same way wherever it stands.
+        blended: Floats = (
+            np.einsum("ij,j->i", values, blend) if isinstance(values, np.ndarray) else values @ blend
+        )
+        return blended
+    patterns = np.zeros(len(training))
+    for column in inputs:
+        numbers = column.codes if isinstance(column, CategoryColumn) else column.values.astype(float)
+        patterns += np.nan_to_num(numbers * random.uniform(1, 2), nan=random.uniform(1, 2))
+    return patterns

@@ -1,0 +1,135 @@
+"""Typed columns: what training and scoring work on, whatever format the rows came in."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from logitfit.base.record import Label
+from logitfit.data import Bools, Floats, Ints, Matrix
+from logitfit.options import WeightType
+from logitfit.values.spelling import Mark, Range, Spelling
+
+# Far more than any fold can tell from endless, and few enough that sums of counts stay exact.
+_LARGEST_COUNT = 2**34
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    name: str
+    values: Floats
+    """Finite, or NaN for a gap. A date is its days since 1970-01-01."""
+    type: Literal["number", "date"] = "number"
+    date_format: str | None = None
+    known_total: float | None = None
+    known_range: Range | None = None
+
+    @cached_property
+    def total(self) -> float:
+        """Finite only if every value is, so one pass serves both the checks and the mean."""
+        if self.known_total is not None:
+            return self.known_total
+        return float(np.einsum("i->", self.values, dtype=np.float64))  # Twice as fast as `sum`.
+
+    def take(self, rows: Ints) -> "NumberColumn":
+        return replace(self, values=self.values[rows], known_total=None, known_range=None)
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    name: str
+    codes: Ints
+    """An index into `levels`. One past the last is a gap; two past, at scoring, is the training average."""
+    levels: list[str]
+    """Canonical text: in the order of an ordered categorical, or else sorted."""
+
+    def take(self, rows: Ints) -> "CategoryColumn":
+        return replace(self, codes=self.codes[rows])
+
+
+Column: TypeAlias = NumberColumn | CategoryColumn
+Inputs: TypeAlias = list[Column] | Matrix
+
+
+def take_inputs(inputs: Inputs, rows: Ints) -> Inputs:
+    if isinstance(inputs, Matrix):
+        return Matrix(inputs.values[rows], inputs.names)
+    return [column.take(rows) for column in inputs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileHabits:
+    """How the table was read, as the fields of a `Schema` that keep it."""
+
+    missing_values: list[str] = field(default_factory=list)
+    default_missing: bool = True
+    decimal: Mark | None = None
+    date_format: str | None = None
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    other_columns: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a training set, with the weight that each has in this part."""
+
+    rows: Ints
+    weight: Floats | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSet:
+    """Checked rows, ready to fit: both labels occur, and every weight is above 0."""
+
+    inputs: Inputs
+    y: Bools
+    positive: Label = 1
+    negative: Label = 0
+    weight: Floats | None = None
+    weight_type: WeightType = "frequency"
+    has_counts: bool = False
+    """Whether the weights are surely counts, so that folds and mini-batches may split a row."""
+    offset: Floats | None = None
+    group: Ints | None = None
+    """Codes from 0 of `validation.group`."""
+    order: Floats | None = None
+    """The sort key of `validation.order_by`."""
+    cluster: Ints | None = None
+    """Codes from 0 of `hyperparameters.cluster`."""
+    file: FileHabits = field(default_factory=FileHabits)
+    ignored: dict[str, str] = field(default_factory=dict)
+    """Columns left out by default, each with its reason."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """Rows left out, by reason: `no_target`, `missing` or `zero_weight`."""
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weight is None else np.sum(self.weight))
+
+    @property
+    def sample_size(self) -> float:
+        """How many rows the likelihood stands for."""
+        return self.total_weight if self.weight_type == "frequency" else float(len(self))
+
+    @cached_property
+    def counts(self) -> Ints | None:
+        """How many observations each row can be split into, if it can be. A weight of 2.5 makes three."""
+        if self.weight is None or not self.has_counts:
+            return None
+        counts: Ints = np.ceil(self.weight.clip(max=_LARGEST_COUNT)).astype(np.int64)
+        return counts
+
+    def observations(self, among: Bools | None = None) -> int:
+        if self.counts is None:
+            return len(self) if among is None else int(np.count_nonzero(among))
+        return int(self.counts.sum() if among is None else self.counts[among].sum())
+
+    def take(self, part: Part) -> "TrainingSet":
+        names = ("y", "offset", "group", "order", "cluster")
+        vectors = {name: vector[part.rows] for name in names if (vector := getattr(self, name)) is not None}
+        return replace(self, inputs=take_inputs(self.inputs, part.rows), weight=part.weight, **vectors)
