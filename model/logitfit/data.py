@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Vector: TypeAlias = Any
+"""An array of NumPy or of JAX."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from logitfit.base.limits import DEFAULT_LIMITS, Limits
 from logitfit.base.progress import Listener, Reporter
 from logitfit.data import Examples
-from logitfit.engine import runtime
+from logitfit.engine import programs, runtime
 from logitfit.fit import findings
 from logitfit.fit.covariance import in_callers_units, uncertainty
 from logitfit.fit.feasibility import check
@@ -39,7 +39,7 @@ def train(
 ) -> Model:
     """Raises InputError for data or options that cannot be used, and FitError for a fit that fails."""
     spec, report = spec or Spec(), Reporter.to(progress)
-    began, compiling_before = time.perf_counter(), runtime.compile_seconds()
+    began, compiling_before = time.perf_counter(), programs.compile_seconds()
     report.part(0, 0, "loading")()
     training = prepare(examples, spec, limits)
     schema = check(training, spec)
@@ -54,7 +54,7 @@ def train(
     held_out = spec.validation and validate(
         training, spec, spec.validation, estimate.estimator, report.part(main_share, 0.9, "validating")
     )
-    compiling = runtime.compile_seconds() - compiling_before
+    compiling = programs.compile_seconds() - compiling_before
     fitting = max(0.0, time.perf_counter() - loaded - compiling)
 
     report.part(0.9, 1, "measuring")()

@@ -25,7 +25,7 @@ from logitd.processes.ledger import Shortage, mebibytes
 from logitd.storage import dataset_key, input_key
 from logitfit.base.progress import Listener, Progress
 from logitfit.data import Examples
-from logitfit.engine import runtime
+from logitfit.engine import programs
 from logitfit.model.records import Model
 from logitfit.training import train
 
@@ -159,4 +159,4 @@ class _Listener:
 
 
 def _time_less_compiling() -> float:
-    return time.monotonic() - runtime.compile_seconds()
+    return time.monotonic() - programs.compile_seconds()

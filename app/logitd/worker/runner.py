@@ -24,8 +24,8 @@ from logitd.processes.ledger import Shortage, resident
 from logitd.settings import MIB
 from logitd.worker import roster, upkeep
 from logitd.worker.fitting import run_attempt, through_outages
-from logitfit.engine import memory, runtime
-from logitfit.engine.warmup import warm_ups
+from logitfit.engine import memory, programs
+from logitfit.fit.warmup import warm_ups
 
 _TIDY_SECONDS = 60
 _IDLE_SECONDS = 1.0
@@ -58,7 +58,7 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
         settings = self._backend.settings
-        runtime.configure(settings.compile_cache_dir or settings.data_dir / "compiled")
+        programs.keep_in(settings.compile_cache_dir or settings.data_dir / "compiled")
         jax.devices()
         self._budget.enter(_COMPILER_BYTES)
         through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
@@ -146,7 +146,7 @@ class Worker:
                 return
 
     def _beat(self) -> None:
-        began, compiles = time.monotonic(), runtime.compile_count()
+        began, compiles = time.monotonic(), programs.compile_count()
         with self._on_duty, self._backend.database.begin() as connection:
             roster.beat(connection, self._id)
             if compiles > self._compiles_counted:
@@ -169,7 +169,7 @@ class Worker:
             self._is_lean = is_idle
             # Programs come back from the cache on disk, so they may not crowd out other work.
             if _give_back() > (row.rest if is_short else self._most_when_idle) and not row.ceiling:
-                runtime.forget_programs()
+                programs.forget()
                 _give_back()
 
     @property

@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use: its container's limits, or else the machine's."""
+"""The processor, and the cores and the memory that this process may use: its container's, or the machine's."""
 
 import math
 import os
@@ -27,6 +27,14 @@ def memory_bytes(root: Path = _ROOT) -> int:
     for group in _groups(root, "memory"):
         sizes += _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
     return min(size for size in sizes if size > 0)
+
+
+def processor(root: Path = _ROOT) -> str:
+    """Its model and its instruction sets, on which compiled code depends."""
+    first = _text(root / "proc/cpuinfo").partition("\n\n")[0].splitlines()
+    known = ("model name", "flags", "Features", "CPU implementer", "CPU part")
+    # Without that file, only the machine's own name tells one processor from another.
+    return "\n".join(line for line in first if line.startswith(known)) or repr(os.uname())
 
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:

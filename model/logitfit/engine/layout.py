@@ -1,32 +1,44 @@
-"""The shapes that data takes on the devices.
+"""The shapes that a design takes on the devices.
 
-Rows are cut into tiles that fit a core's cache, and dealt to the devices in turn. A compiled pass loops over
-as many tiles as are in use, so on a CPU the arrays can have far more room than rows: the unused part is never
-touched and costs nothing, and a new row count needs no new program.
+Rows are cut into tiles that fit a core's cache, and a tile's dense columns into blocks. A pass loops over as
+many of each as are in use, so on a CPU every array has one of a few capacities, however large the table.
+Spare capacity in an input is never touched, and takes no memory. An output is zeroed, so its size is graded.
+
+A GPU waits for the host at each turn of such a loop. So there tiles are large, with one block, and programs
+are compiled for the table.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from logitfit.data import Floats
-from logitfit.engine import memory, runtime
-from logitfit.engine.encoded import Encoded
+from logitfit.base.limits import MAX_HESSIAN_TERMS
+from logitfit.base.sizes import TILE_ROWS
+from logitfit.base.threads import CORES
+from logitfit.engine import runtime
 from logitfit.errors import TooLargeError
+from logitfit.terms.blocks import Blocks
 
-AXIS = "rows"
-_CPU_TILE_CELLS = 1 << 16
+SLOT_CAPACITIES = (256, 4096, 1 << 15, 1 << 17, (1 << 20) + 4096)
+GRAM_SIDES = (*range(8, 64, 8), *range(64, 128, 16), 128, 256, 512, 1024, 2048, MAX_HESSIAN_TERMS + 72)
+SMALL_SIDES = (8, 16, 32, 64)
+# From here float32 is stored as it is, which halves the memory and is worth programs of its own.
+_LARGE_CELLS = 10_000_000
+BLOCK_WIDTH = 8
+_PART_TILES = 128
+_CAPACITY_CELLS = 1 << 27
+_MOST_PADDING_CELLS = 1 << 22
 _GPU_TILE_CELLS = 1 << 25
-_SMALL_ROOM_CELLS = 1 << 21
-_LARGE_ROOM_CELLS = 1 << 28
-_Source = Callable[[int, int], NDArray[np.uint8]]
+_GPU_SPEEDUP = 100
+_CELLS_WORTH_THREADS = 1 << 18
+
+
+def power_of_two(count: float) -> int:
+    return 1 << (max(1, int(np.ceil(count))) - 1).bit_length()
 
 
 def round_up(count: int, least: int = 8) -> int:
@@ -35,102 +47,69 @@ def round_up(count: int, least: int = 8) -> int:
     return max(1, -(-count // step)) * step
 
 
-def power_of_two(count: float) -> int:
-    return 1 << (max(1, int(np.ceil(count))) - 1).bit_length()
-
-
-@cache
-def _mesh(devices: tuple[Any, ...]) -> Mesh:
-    return Mesh(np.array(devices), (AXIS,))
+def graded(count: float, sizes: Sequence[int]) -> int:
+    return next((size for size in sizes if size >= count), 0) or power_of_two(count)
 
 
 @dataclass(frozen=True)
 class Layout:
     devices: tuple[Any, ...]
+    on_cpu: bool
     tile_rows: int
-    dense_width: int
-    size: int
-    """The padded number of terms."""
+    block_width: int
+    part_tiles: int
+    """The most tiles that one call of a program reads."""
+    keeps_float32: bool
+    speed: int
+    """Beside one core's."""
 
     @property
-    def mesh(self) -> Mesh | None:
-        return _mesh(self.devices) if len(self.devices) > 1 else None
+    def threads(self) -> int:
+        return CORES if self.on_cpu else len(self.devices)
 
-    @property
-    def on_cpu(self) -> bool:
-        return bool(self.devices[0].platform == "cpu")
-
-    def tiles(self, rows: int) -> int:
-        """How many tiles each device holds."""
-        return -(-rows // (self.tile_rows * len(self.devices)))
-
-    def room(self, used: int, cells_each: int) -> int:
-        """How many items to make room for on each device."""
+    def capacity(self, used: int, cells_each: int) -> int:
+        """How many items a shard's array holds."""
         if not self.on_cpu:
             return round_up(used, least=1)
-        room = max(1, (_LARGE_ROOM_CELLS if self.mesh else _SMALL_ROOM_CELLS) // cells_each)
-        while room < used:
-            room *= 8
-        return room
+        capacity = max(1, _CAPACITY_CELLS // cells_each)
+        while capacity < used:
+            capacity *= 8
+        return capacity
 
-    def tile_room(self, rows: int) -> int:
-        return self.room(self.tiles(rows), self.tile_rows * self.dense_width)
+    def put(self, array: NDArray[Any], device: Any) -> Any:
+        """A CPU reads an aligned NumPy array in place."""
+        return array if self.on_cpu else jax.device_put(array, device)
 
-    def allocate(
-        self, shape: tuple[int, ...], dtype: DTypeLike, used: int, source: _Source = memory.zeroed
-    ) -> NDArray[Any]:
-        """An array of this shape for each device, whose first `used` items will be written."""
-        each = math.prod(shape[1:]) * np.dtype(dtype).itemsize * len(self.devices)
-        return source(each * shape[0], each * used).view(dtype).reshape(len(self.devices), *shape)
-
-    def put(self, shards: NDArray[Any]) -> Any:
-        """Give each device its entry of `shards`. On a CPU, nothing is copied."""
-        joined: Any = shards.reshape(-1, *shards.shape[2:])
-        if self.mesh:
-            return jax.device_put(joined, NamedSharding(self.mesh, PartitionSpec(AXIS)))
-        # A program takes a NumPy array as it is, which is quicker, but then runs on the default device.
-        return joined if runtime.has_only_cpus() else jax.device_put(joined, self.devices[0])
-
-    def deal(self, values: NDArray[Any], tiles: NDArray[Any]) -> None:
-        """Write rows into `tiles`, whose axes are tile, device, row and any that `values` has left."""
-        turn = tiles.shape[1] * self.tile_rows
-        whole, rest = divmod(len(values), turn)
-        tiles[:whole] = values[: whole * turn].reshape(whole, *tiles.shape[1:])
-        for device, start in enumerate(range(whole * turn, whole * turn + rest, self.tile_rows)):
-            part = values[start : start + self.tile_rows]
-            tiles[whole, device, : len(part)] = part
-
-    def pad(self, vector: NDArray[Any]) -> Floats:
-        padded = np.zeros(self.size, vector.dtype)
-        padded[: len(vector)] = vector
-        return padded
+    def row_bytes(self, blocks: Blocks) -> float:
+        width = -(-len(blocks.dense_columns) // self.block_width) * self.block_width
+        dense = width * (4 if blocks.is_float32 and self.keeps_float32 else 8)
+        return dense + 4 * len(blocks.indexed) + 12 * blocks.sparse_entries / blocks.rows
 
 
-def plan_layout(encoded: Encoded, devices: tuple[Any, ...]) -> Layout:
-    width = round_up(encoded.dense_width)
-    has_slabs = bool(encoded.categories) or encoded.sparse is not None
-    size = 1 + (round_up(max(encoded.size - 1, width), least=64) if has_slabs else width)
-    if devices[0].platform == "cpu":
-        tile_rows = min(max(512, _CPU_TILE_CELLS // power_of_two(width)), 2048 if len(devices) > 1 else 512)
-        if width > 512:
-            tile_rows = min(tile_rows, power_of_two(max(16, encoded.rows / len(devices) / 4)))
+def plan_layout(blocks: Blocks, devices: tuple[Any, ...]) -> Layout:
+    on_cpu, width, rows = runtime.is_cpu(devices[0]), round_up(len(blocks.dense_columns)), blocks.rows
+    if on_cpu:
+        speed, tile_rows = CORES if blocks.cells >= _CELLS_WORTH_THREADS else 1, TILE_ROWS
+        if (tile_rows - rows) * (width + len(blocks.indexed)) > _MOST_PADDING_CELLS:
+            tile_rows = 64 if rows > 32 else 16
     else:
-        share = power_of_two(encoded.rows / len(devices) / 8)
+        speed = _GPU_SPEEDUP * len(devices)
+        share = power_of_two(rows / len(devices) / 8)
         tile_rows = max(64, min(share, _GPU_TILE_CELLS // power_of_two(width)))
-    if encoded.sparse is not None:
+    if blocks.sparse:
         # A tile is as deep as its fullest row, so one very full row must not pad thousands of others.
-        fullest = max(1, int(np.diff(encoded.sparse.indptr).max()))
-        tile_rows = min(tile_rows, max(16, power_of_two(max(encoded.sparse.nnz, 1 << 22) / fullest / 4)))
-    layout = Layout(devices, tile_rows, width, size)
-    _check_memory(encoded, layout)
+        allowed = max(blocks.sparse_entries / 4, _MOST_PADDING_CELLS)
+        tile_rows = min(tile_rows, max(16, power_of_two(allowed / max(1, blocks.sparse_lengths.max()))))
+    part_tiles = _PART_TILES if on_cpu else round_up(-(-rows // (tile_rows * len(devices))), least=1)
+    narrow = blocks.cells >= _LARGE_CELLS or not on_cpu
+    layout = Layout(devices, on_cpu, tile_rows, BLOCK_WIDTH if on_cpu else width, part_tiles, narrow, speed)
+    _check_memory(blocks, layout)
     return layout
 
 
-def _check_memory(encoded: Encoded, layout: Layout) -> None:
-    entry = 4 if encoded.sparse is None else 12
-    row = layout.dense_width * (4 if encoded.is_float32 else 8) + encoded.entries_per_row * entry + 32
-    needed, available = encoded.rows * row, runtime.memory_bytes(layout.devices)
-    # A GPU holds the room that `round_up` adds, and a tile's worth of scratch.
+def _check_memory(blocks: Blocks, layout: Layout) -> None:
+    needed, available = blocks.rows * (layout.row_bytes(blocks) + 32), runtime.memory_bytes(layout.devices)
+    # A GPU holds the capacity that `round_up` adds, and a tile's worth of scratch.
     if needed > available * (1 if layout.on_cpu else 0.8):
         elsewhere = "" if layout.on_cpu else ', or set device to "cpu"'
         raise TooLargeError(

@@ -2,15 +2,18 @@
 
 import contextlib
 import gc
+import math
 import mmap
 import sys
 import weakref
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-_HUGE_PAGE = 1 << 21
+_HUGE_PAGE, _ALIGNMENT = 1 << 21, 64
 _SIZES_WORTH_KEEPING = range(1 << 25, 1 << 31)
 _spare: deque[mmap.mmap] = deque(maxlen=1)
 
@@ -20,7 +23,7 @@ def _map(size: int, used: int) -> mmap.mmap:
     if sys.platform == "linux":
         flags |= getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python before 3.13 lacks the name.
     memory = mmap.mmap(-1, size, flags)
-    # Some systems use huge pages unasked, where a few bytes for each device would take one each.
+    # Some systems use huge pages unasked, where a few bytes would take a whole one.
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE if used >= _HUGE_PAGE else mmap.MADV_NOHUGEPAGE)
     return memory
@@ -31,8 +34,22 @@ def zeroed(size: int, used: int) -> NDArray[np.uint8]:
     return np.frombuffer(_map(size, used), np.uint8)
 
 
-def recycled(size: int, used: int, shards: int = 1) -> NDArray[np.uint8]:
-    """The same, but perhaps holding an earlier fit's bytes. Each of its `shards` is used from its start.
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, make: Callable[..., Any] = np.zeros) -> NDArray[Any]:
+    """An array that a program reads in place. For a short one, this is quicker than a mapping of its own."""
+    spare = make(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, spare, -spare.ctypes.data % _ALIGNMENT)
+
+
+def in_tiles(by_row: NDArray[Any], shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """A line for each tile. The last one in use is filled up with zeros, and the rest are not written."""
+    tiled = aligned(shape, dtype, np.empty)
+    tiled[(len(by_row) - 1) // shape[1]] = 0
+    tiled.ravel()[: len(by_row)] = by_row
+    return tiled
+
+
+def recycled(size: int, used: int) -> NDArray[np.uint8]:
+    """The same, but perhaps holding an earlier fit's bytes.
 
     In a virtual machine, fresh pages can cost several times the whole fit. So one buffer is kept between
     fits, marked so that the system may take it back whenever it is short.
@@ -46,7 +63,7 @@ def recycled(size: int, used: int, shards: int = 1) -> NDArray[np.uint8]:
     if memory is None or not size <= len(memory) < 2 * size:
         memory = _map(1 << (size - 1).bit_length(), used)
     else:
-        _trim(memory, size, used, shards)
+        _trim(memory, used)
     array = np.frombuffer(memory, np.uint8, size)
     weakref.finalize(array, _keep, memory).atexit = False
     return array
@@ -58,14 +75,11 @@ def release() -> None:
     _spare.clear()
 
 
-def _trim(memory: mmap.mmap, size: int, used: int, shards: int) -> None:
+def _trim(memory: mmap.mmap, used: int) -> None:
     """Drops the pages that only an earlier fit wrote, which would stay resident beside this one's."""
-    starts = [index * size // shards for index in range(shards)]
-    for start, following in zip(starts, [*starts[1:], len(memory)], strict=True):
-        first = -(-(start + used // shards) // _HUGE_PAGE) * _HUGE_PAGE
-        if (length := following // _HUGE_PAGE * _HUGE_PAGE - first) > 0:
-            with contextlib.suppress(AttributeError, OSError):
-                memory.madvise(mmap.MADV_DONTNEED, first, length)
+    if (first := -(-used // _HUGE_PAGE) * _HUGE_PAGE) < len(memory):
+        with contextlib.suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_DONTNEED, first, len(memory) - first)
 
 
 def _keep(memory: mmap.mmap) -> None:

@@ -1,5 +1,6 @@
-"""The weighted log loss of a design, and its derivatives, as the host sees them."""
+"""A family's weighted mean loss over some rows, and its derivatives."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,94 +10,108 @@ import numpy as np
 
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
+from logitfit.base.sizes import hessian_bytes
 from logitfit.data import Floats, Ints
-from logitfit.engine import passes
-from logitfit.engine.design import Design
-from logitfit.engine.hessian import derivatives
-from logitfit.engine.runtime import fetch
-from logitfit.engine.tile import Data
-from logitfit.fit.footprint import hessian_bytes
+from logitfit.engine import memory, passes
+from logitfit.engine.gram import Gram
+from logitfit.engine.layout import GRAM_SIDES, graded
+from logitfit.engine.source import Part, RowSource
+from logitfit.families.family import Family
+
+# Each thread's last weights, for its next pass to write over. A new array costs as much as a small pass.
+_scratch = threading.local()
 
 
 @dataclass(frozen=True)
-class Objective:
-    design: Design
-    signed_weight: Floats
-    """Each row's share of the total weight, negated for a negative label."""
-    offset: Floats | None = None
-
-    @cached_property
-    def data(self) -> Data:
-        return self.design.data(self.signed_weight, self.offset)
+class Objective(RowSource):
+    family: Family
 
     def rescaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Objective":
-        return self._viewed(self.design.scaled(centre, factor, mean_squares))
+        objective = replace(self, design=self.design.scaled(centre, factor, mean_squares))
+        objective._tiled.update(self._tiled)
+        return objective
 
     def thinned(self, step: int) -> "Objective":
         """An estimate of this objective from every so-manyth tile."""
-        return self._viewed(replace(self.design, step=self.design.step * step))
-
-    def _viewed(self, design: Design) -> "Objective":
-        """The weights and offsets stay on the devices."""
-        objective = Objective(design, self.signed_weight, self.offset)
-        objective.__dict__["data"] = replace(self.data, scaling=design.scaling, window=design.window)
-        return objective
+        return replace(self, design=replace(self.design, step=self.design.step * step))
 
     def only(self, rows: Ints, share: Floats | float = 1.0) -> "Objective":
         """The mean loss of some rows, or of a share of each, with no copy of the design."""
-        signed_weight = np.zeros(self.design.rows)
-        signed_weight[rows] = self.signed_weight[rows] * share
-        return replace(self, signed_weight=signed_weight / np.abs(signed_weight).sum())
+        weight = np.zeros(self.design.rows)
+        weight[rows] = self.weight[rows] * share
+        return replace(self, weight=weight / weight.sum())
 
-    def margins(self, theta: Floats) -> Floats:
-        products = self.design.times(theta)
-        return products if self.offset is None else products + self.offset
+    def take(self, rows: Ints, weight: Floats) -> "Objective":
+        """A copy of some rows, with these weights."""
+        offset = None if self.offset is None else self.offset[rows]
+        return Objective(self.design.take(rows), self.y[rows], weight, offset, self.family)
+
+    @cached_property
+    def base_rate(self) -> float:
+        return self.reduce(lambda part: float(part.weight @ part.y))
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
-        loss, gradient = self._run(passes.loss_and_gradient, self.data, theta)
-        return float(loss), gradient[: len(theta)]
+        """The loss and its gradient."""
+        kernel = self._gradient_at(theta)
+        loss, gradient = self.reduce(lambda part: kernel(part)[:2])
+        return loss, gradient.take(self.design.slots)
 
-    def diagonal(self, theta: Floats | None) -> Floats:
-        """The Hessian's diagonal or, with no theta, each term's weighted sum of squares."""
-        diagonal: Floats = self._run(passes.hessian_diagonal, self.data, theta)
-        return diagonal[: self.design.size]
-
-    def derivatives(
-        self, theta: Floats, terms: Ints | None = None, dtype: type = np.float64
-    ) -> tuple[float, Floats, Floats]:
-        """The loss, the gradient, and the Hessian of all terms or of `terms`."""
-        design, size = self.design, len(theta if terms is None else terms)
-        selection = None if terms is None or size == len(theta) else design.selection(terms)
-        if selection is not None and design.size > MAX_HESSIAN_TERMS + 1:
-            # How many of a wide model's terms come to need one is not known in advance.
-            reserve(hessian_bytes(len(selection.scaling.slab_factor)), f"A Hessian of {size:,} terms")
-        work = design.hessian_work
-        if selection is not None and design.tiles.slabs is None:
-            work = design.gradient_work + work * (size / len(theta)) ** 2
-        loss, gradient, hessian = 0.0, np.zeros(len(theta)), np.zeros((size, size))
-        for part in design.windows(self.data, work):
-            sums = self._run(derivatives, part, theta, selection, dtype)
-            loss += float(sums[0])
-            gradient += sums[1][: len(theta)]
-            hessian += sums[2][:size, :size]
-        return loss, gradient, hessian
-
-    def _run(self, kernel: Callable[..., Any], data: Data, theta: Floats | None, *options: Any) -> Any:
-        self.design.checkpoint()
-        return fetch(
-            data.mesh, kernel, data, None if theta is None else self.design.layout.pad(theta), *options
+    def diagonal(self, theta: Floats) -> Floats:
+        """The Hessian's."""
+        curvature = self.family.curvature
+        diagonal: Floats = self.reduce(
+            lambda part: part.column_sums(part.weight * curvature(part.margins(theta)), power=2)
         )
+        return diagonal
 
+    def derivatives(self, theta: Floats, columns: Ints | None = None) -> tuple[float, Floats, Floats]:
+        """The loss, the gradient, and the Hessian of all columns or of `columns`."""
+        design, kernel, work = self.design, self._gradient_at(theta), self.design.hessian_work
+        if columns is None or len(columns) == design.size:
+            gram = self.whole_gram
+        else:
+            if design.size > MAX_HESSIAN_TERMS + 1:
+                # How many of a wide model's terms come to need one is not known in advance.
+                reserve(
+                    hessian_bytes(graded(len(columns), GRAM_SIDES)), f"A Hessian of {len(columns):,} terms"
+                )
+            if not design.blocks.entries_per_row:
+                work = design.gradient_work + work * (len(columns) / design.size) ** 2
+            gram = Gram(design, columns)
 
-# At zero margins a row's residual is half its weight and its curvature a quarter, so the passes
-# that the solvers have already compiled also give these plain weighted sums.
+        sums = gram.zeros()
 
+        def add(part: Part) -> tuple[float, Floats]:
+            loss, gradient, curvature = kernel(part)
+            gram.add(sums, part, curvature)
+            return loss, gradient
 
-def weighted_sum(design: Design, weight: Floats) -> Floats:
-    """X'w."""
-    return Objective(design, -2 * weight).evaluate(np.zeros(design.size))[1]
+        loss, gradient = self.reduce(add, work=work)
+        return loss, gradient.take(design.slots), gram.finish(sums)
 
+    def gram(self, weight: Callable[[Part], Floats] = lambda part: part.weight) -> Floats:
+        """X'WX."""
+        gram, sums = self.whole_gram, self.whole_gram.zeros()
+        self.reduce(lambda part: gram.add(sums, part, part.pad(weight(part))), work=self.design.hessian_work)
+        return gram.finish(sums)
 
-def gram(design: Design, weight: Floats) -> Floats:
-    """X' diag(|w|) X."""
-    return 4 * Objective(design, weight).derivatives(np.zeros(design.size))[2]
+    @cached_property
+    def whole_gram(self) -> Gram:
+        return Gram(self.design, np.arange(self.design.size))
+
+    def _gradient_at(self, theta: Floats) -> Callable[[Part], tuple[float, Floats, Any]]:
+        scaling, padded = self.design.scaling, self.design.in_slots(theta)[0]
+
+        def kernel(part: Part) -> tuple[float, Floats, Any]:
+            key, (last_key, scratch) = (
+                (part.device, part.padded[1].shape),
+                vars(_scratch).pop("last", (None, None)),
+            )
+            scratch = scratch if key == last_key else memory.aligned(key[1], float)
+            loss, gradient, curvature = part.run(
+                passes.gradient, scaling, *part.padded, padded, scratch, family=self.family
+            )
+            _scratch.last = key, curvature
+            return np.asarray(loss).item(), np.asarray(gradient), curvature
+
+        return kernel

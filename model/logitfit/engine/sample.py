@@ -18,7 +18,7 @@ def draw_sample(objective: Objective) -> Objective | None:
     if rows < 3 * least:
         return None
     affordable = rows * min(_HESSIAN_BUDGET_IN_PASSES * design.gradient_work / design.hessian_work, 0.125)
-    positive_share = (1 + objective.signed_weight.sum()) / 2
+    positive_share = objective.base_rate
     thinned = objective.thinned(int(rows / max(least, affordable)))
     if _is_typical(thinned, min(positive_share, 1 - positive_share)):
         return thinned
@@ -26,7 +26,7 @@ def draw_sample(objective: Objective) -> Objective | None:
         return None
     # Gathering rows costs far more than skipping tiles, so fewer are affordable.
     return _by_influence(
-        objective, int(max(least, min(affordable, 4e6 / design.layout.dense_width))), positive_share
+        objective, int(max(least, min(affordable, 4e6 / max(8, design.dense_width)))), positive_share
     )
 
 
@@ -40,7 +40,7 @@ def _is_typical(thinned: Objective, rarer_share: float) -> bool:
         or rarer_share * design.rows_read < 3 * design.size
     ):
         return False
-    squares = thinned.diagonal(None)
+    squares = thinned.reduce(lambda part: part.column_sums(part.weight, power=2))
     return bool(
         np.abs(squares - design.mean_squares)[1:].max(initial=abs(squares[0] - 1)) < _MEAN_SQUARE_ERROR
     )
@@ -52,14 +52,15 @@ def _by_influence(objective: Objective, wanted: int, positive_share: float) -> O
     Those are heavy ones, those of the rarer label, and those far from the centre, which takes in rare levels
     and the tails of skewed columns.
     """
-    design, signed = objective.design, objective.signed_weight
-    chance = design.squared_norms()
-    chance += design.size / 2
-    chance *= np.maximum(signed * (1 + 1 / positive_share), signed * -(1 + 1 / (1 - positive_share)))
+    size = objective.design.size
+    lengths, by_label = (
+        np.append(size / 2, np.ones(size - 1)),
+        1 + 1 / np.array([1 - positive_share, positive_share]),
+    )
+    chance = objective.by_row(lambda part: part.times(lengths, power=2) * part.weight * by_label.take(part.y))
     reach = np.cumsum(chance)
     spacing = reach[-1] / wanted
     # One draw from each equal stretch of the total, so sorted files are covered evenly.
     draws = (np.arange(wanted) + np.random.default_rng(0).random(wanted)) * spacing
     rows, counts = np.unique(np.searchsorted(reach[:-1], draws), return_counts=True)
-    offset = None if objective.offset is None else objective.offset[rows]
-    return Objective(design.take(rows), signed[rows] * counts * spacing / chance[rows], offset)
+    return objective.take(rows, objective.weight[rows] * counts * spacing / chance[rows])

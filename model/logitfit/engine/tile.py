@@ -1,83 +1,71 @@
-"""One tile inside a compiled pass, and its products with standardised coefficients."""
+"""One tile inside a compiled pass, and its products with standardised coefficients.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+A pass knows a column by its slot: 0 is the intercept, then come the dense columns, and then all the others.
+An entry in slot 0 is no entry.
+"""
+
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.sharding import Mesh, PartitionSpec
 
-from logitfit.engine.layout import AXIS
-from logitfit.engine.tiles import Tiles
+from logitfit.engine.layout import BLOCK_WIDTH
 
 Carry = TypeVar("Carry")
-_LANES, _MOST_TERMS_IN_LANES = 4, 4096
+_LANES, _MOST_SLOTS_IN_LANES = 4, 4096
 
 
-class Scaling(NamedTuple):
-    """A term's standardised value is (value − centre) · factor. Padding has factor 0."""
+class Tiles(NamedTuple):
+    dense: Any
+    slots: Any
+    values: Any
+    table: Any
+    """For each tile to read: its number, its first line, the line after its last, and a row within it.
 
-    dense_terms: Array
-    dense_centre: Array
-    dense_factor: Array
-    slab_centre: Array
-    slab_factor: Array
-
-    def margins_at(self, theta: Array) -> Callable[["Tile"], Array]:
-        """The log-odds of any tile's rows."""
-        dense, table = theta[self.dense_terms], theta * self.slab_factor
-        # Centring the slabs would fill them in, so the intercept does it for them.
-        intercept = theta[0] - table @ self.slab_centre
-        return lambda tile: tile.fold_slabs(
-            lambda total, terms, values: total + pick(table, terms) * values,
-            dense @ tile.dense + intercept + tile.offset,
-        )
-
-    def slab_sums(self) -> Array:
-        size = len(self.slab_factor)
-        return jnp.zeros((_LANES if size <= _MOST_TERMS_IN_LANES else 1, size))
-
-    def by_term(self, total: Array, dense: Array, slab: Array) -> Array:
-        """Join the sums of r, r · dense part and r · slab entry into that of r · term, on the last axis."""
-        joined = (slab - total[..., None] * self.slab_centre) * self.slab_factor
-        return joined.at[..., self.dense_terms].add(dense).at[..., 0].set(total)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Data:
-    tiles: Tiles
-    signed_weight: Array
-    offset: Array
-    scaling: Scaling
-    window: Array
-    """The range of tiles to read on each device: start, stop and step."""
-    mesh: Mesh | None = field(metadata={"static": True})
+    The last entry has the counts: of tiles to read, and of a tile's dense blocks and indexed lines.
+    """
 
 
 class Tile(NamedTuple):
-    dense: Array
-    """Standardised, a row for each column."""
-    signed_weight: Array
-    offset: Array
-    depth: Array | None
-    slab: Callable[[Array], tuple[Array, Array | float]]
+    rows: int
+    blocks: Array
+    block: Callable[[Array], Array]
+    """Its raw values, a line for each column."""
+    columns: Callable[[Array], Iterable[Array]]
+    """The same, one by one, which XLA does not vectorise if they are cut from the block."""
+    depth: Array
+    indexed: Array
+    """How many of its lines come from indexed blocks. They are first, and all their values are 1."""
+    slots: Callable[[Array], Array]
+    values: Callable[[Array], Array]
+    """Of one of the other lines."""
 
-    def fold_slabs(self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
-        if self.depth is None:
-            return start
-        result: Carry = lax.fori_loop(0, self.depth, lambda at, carry: add(carry, *self.slab(at)), start)
-        return result
-
-    def add_to_slabs(self, sums: Array, by_row: Array, power: int = 1) -> Array:
-        """`sums` has a row for each lane, so that neighbours with one level do not wait for each other."""
-        lanes = jnp.arange(len(by_row), dtype=jnp.int32) % sums.shape[0] * sums.shape[1]
-        flat = self.fold_slabs(
-            lambda flat, terms, values: add_at(flat, lanes + terms, by_row * values**power), sums.ravel()
+    def fold_lines(self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
+        """`add` gets each line's slots and values."""
+        carry = loop(self.indexed, lambda at, carry: add(carry, self.slots(at), 1.0), start)
+        return loop(
+            self.depth, lambda at, carry: add(carry, self.slots(at), self.values(at)), carry, self.indexed
         )
-        return flat.reshape(sums.shape)
+
+
+def loop(count: Any, body: Callable[[Array, Carry], Carry], start: Carry, first: Any = 0) -> Carry:
+    result: Carry = lax.fori_loop(jnp.int32(first), count, body, start)
+    return result
+
+
+def item(array: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def stretch(array: Array, start: Array, length: int) -> Array:
+    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
+
+
+def put(array: Array, update: Array, *corner: Any) -> Array:
+    return lax.dynamic_update_slice(
+        array, update, [jnp.int32(at) for at in corner], allow_negative_indices=False
+    )
 
 
 def pick(table: Array, index: Any) -> Array:
@@ -88,66 +76,128 @@ def add_at(sums: Array, index: Any, values: Array) -> Array:
     return sums.at[index].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def standardise(dense: Array, scaling: Scaling) -> Array:
-    return (dense - scaling.dense_centre[:, None]) * scaling.dense_factor[:, None]
-
-
-def load_tile(data: Data, index: Array) -> Tile:
-    slabs = data.tiles.slabs
-
-    def slab(at: Array) -> tuple[Array, Array | float]:
-        assert slabs is not None
-        at += slabs.starts[index]
-        return slabs.terms[at], 1.0 if slabs.values is None else slabs.values[at].astype(float)
-
-    depth = None if slabs is None else slabs.starts[index + 1] - slabs.starts[index]
-    dense = standardise(data.tiles.dense[index], data.scaling)
-    return Tile(dense, data.signed_weight[index], data.offset[index], depth, slab)
-
-
-def on_each_device(work: Callable[[Data], Carry], data: Data, summed: bool = True) -> Carry:
-    """Run `work` on each device's own tiles; add up the results, or else join them on their first axis."""
-    if data.mesh is None:
-        return work(data)
-    own, shared = PartitionSpec(AXIS), PartitionSpec()
-    split: Any = Data(own, own, own, shared, shared, data.mesh)  # type: ignore[arg-type]
-    sharded = jax.shard_map(
-        (lambda local: lax.psum(work(local), AXIS)) if summed else work,
-        mesh=data.mesh,
-        in_specs=(split,),
-        out_specs=shared if summed else own,
-        check_vma=False,
+def load_tile(tiles: Tiles, place: Array) -> Tile:
+    (number, start, stop, _), (_, blocks, indexed, _) = item(tiles.table, place), tiles.table[-1]
+    before, (_, width, rows) = start - indexed * (number + 1), tiles.dense.shape
+    columns = tiles.dense.reshape(-1, rows)
+    return Tile(
+        rows,
+        blocks,
+        lambda at: item(tiles.dense, number * blocks + at),
+        lambda at: (item(columns, (number * blocks + at) * width + i) for i in range(width)),
+        stop - start,
+        indexed,
+        lambda at: item(tiles.slots, start + at),
+        lambda at: item(tiles.values, before + at).astype(float),
     )
-    return sharded(data)
 
 
-def sum_over_tiles(add: Callable[[Carry, Tile], Carry], zero: Carry, data: Data) -> Carry:
-    """A tile that is read weighs for those that the window steps over."""
+def gather_tile(tiles: Tiles, first: Array, rows: int) -> Tile:
+    """A tile made of the single rows that the table lists from `first` on."""
+    (number, start, stop, within), (count, blocks, indexed, _) = (
+        stretch(tiles.table, first, rows).T,
+        tiles.table[-1],
+    )
+    # Padding, and the counts, may follow the last row.
+    is_listed = first + jnp.arange(rows) < count
+    number, depth, before = number * is_listed, (stop - start) * is_listed, start - indexed * (number + 1)
 
-    def work(local: Data) -> Carry:
-        first, last, step = local.window
+    def block(at: Array) -> Array:
+        return pick(tiles.dense, (number * blocks + at, slice(None), within)).T
 
-        def add_next(count: Array, total: Carry) -> Carry:
-            tile = load_tile(local, first + count * step)
-            return add(total, tile._replace(signed_weight=tile.signed_weight * step))
+    return Tile(
+        rows,
+        blocks,
+        block,
+        block,
+        depth.max(),
+        indexed,
+        lambda at: pick(tiles.slots, ((start + at) * (at < depth), within)) * (at < depth),
+        lambda at: pick(tiles.values, ((before + at) * (at < depth), within)).astype(float),
+    )
 
-        total: Carry = lax.fori_loop(0, -((first - last) // step), add_next, zero)
-        return total
 
-    return on_each_device(work, data)
+def fold_tiles(tiles: Tiles, add: Callable[[Carry, Tile, Array], Carry], start: Carry) -> Carry:
+    """`add` also gets the tile's place among those that are read."""
+    return loop(tiles.table[-1, 0], lambda place, carry: add(carry, load_tile(tiles, place), place), start)
 
 
-def for_each_row(value: Callable[[Tile], Array], data: Data, tiles: int) -> Array:
-    """A number for each row of a window of at most `tiles` tiles."""
+class Sums(NamedTuple):
+    """Of a number for each row, and of its products with each slot's values."""
 
-    def work(local: Data) -> Array:
-        first, last, _ = local.window
-        values: Array = lax.fori_loop(
-            first,
-            last,
-            lambda at, values: values.at[at - first].set(value(load_tile(local, at))),
-            jnp.zeros((tiles, local.offset.shape[1])),
+    total: Array
+    """By place in the tile, since XLA adds vectors faster than it sums one."""
+    dense: Array
+    others: Array
+    """In lanes, so that neighbouring rows with one level do not wait for each other. Not yet centred."""
+
+
+class Scaling:
+    """A slot's standardised value is (value − centre) · factor. Padding has factor 0.
+
+    Centring would fill a sparse column in, so there it is done to the sums.
+    """
+
+    def __init__(self, tiles: Tiles, centre_and_factor: Array) -> None:
+        (self.centre, self.factor), self.width = centre_and_factor, tiles.dense.shape[1]
+        self.size = len(self.factor)
+        self.entry_factor = jnp.where(jnp.arange(self.size) > tiles.table[-1, 1] * self.width, self.factor, 0)
+        self.lanes = _LANES if self.size <= _MOST_SLOTS_IN_LANES else 1
+
+    def _of_block(self, by_slot: Array, at: Any) -> Array:
+        return stretch(by_slot, 1 + at * self.width, self.width)
+
+    def _standardised(self, tile: Tile, at: Any) -> Array:
+        return (tile.block(at) - self._of_block(self.centre, at)[:, None]) * self._of_block(self.factor, at)[
+            :, None
+        ]
+
+    def times(self, theta: Array, power: int = 1) -> Callable[[Tile], Array]:
+        """Gives any tile's rows times theta. Under a power of 2, only dense columns are centred."""
+        table = theta * self.entry_factor**power
+        intercept = theta[0] - table @ self.centre if power == 1 else theta[0]
+
+        def product(tile: Tile) -> Array:
+            def add_block(at: Array, total: Array) -> Array:
+                # Written out, this is one vectorised loop that copies nothing.
+                centre, factor, own = (self._of_block(each, at) for each in (self.centre, self.factor, theta))
+                columns = enumerate(tile.columns(at))
+                return sum((((raw - centre[i]) * factor[i]) ** power * own[i] for i, raw in columns), total)
+
+            if self.width > BLOCK_WIDTH:
+                dense = intercept + (
+                    self._of_block(theta, 0)[:, None] * self._standardised(tile, 0) ** power
+                ).sum(0)
+            else:
+                dense = loop(tile.blocks, add_block, jnp.full(tile.rows, intercept))
+            return tile.fold_lines(
+                lambda total, slots, values: total + pick(table, slots) * values**power, dense
+            )
+
+        return product
+
+    def zero(self, rows: int) -> Sums:
+        return Sums(jnp.zeros(rows), jnp.zeros(self.size), jnp.zeros(self.lanes * self.size))
+
+    def add(self, sums: Sums, tile: Tile, by_row: Array, power: int = 1) -> Sums:
+        def add_block(at: Any, dense: Array) -> Array:
+            found = self._standardised(tile, at) ** power @ by_row
+            return put(dense, self._of_block(dense, at) + found, 1 + at * self.width)
+
+        def add_line(others: Array, slots: Array, values: Any) -> Array:
+            # (v − c)² is v·(v − 2c), and the c² that `finish` adds for every row.
+            found = values if power == 1 else values * (values - 2 * pick(self.centre, slots))
+            return add_at(others, lanes + slots, by_row * found)
+
+        lanes = jnp.arange(tile.rows, dtype=jnp.int32) % self.lanes * self.size
+        others = tile.fold_lines(add_line, sums.others)
+        dense = (
+            add_block(0, sums.dense) if self.width > BLOCK_WIDTH else loop(tile.blocks, add_block, sums.dense)
         )
-        return values
+        return Sums(sums.total + by_row, dense, others)
 
-    return on_each_device(work, data, summed=False)
+    def finish(self, sums: Sums, power: int = 1) -> Array:
+        """By slot, of the standardised values to the power that they were added with."""
+        others, total = sums.others.reshape(self.lanes, -1).sum(axis=0), sums.total.sum()
+        centred = (others + total * (-self.centre) ** power) * self.entry_factor**power
+        return jnp.where(self.entry_factor == 0, sums.dense, centred).at[0].set(total)

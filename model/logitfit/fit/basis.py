@@ -1,4 +1,4 @@
-"""Drops terms that repeat earlier ones, and straightens those that nearly do.
+"""Drops terms that repeat earlier ones, and orthogonalises those that nearly do.
 
 A Gram matrix resolves a term's distance from the earlier ones only to about 1e-7. So it just names suspects,
 and each suspect's residual is then worked out from the rows. A residual of nothing but rounding means an
@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
-from scipy.special import expit
 
 from logitfit.base.memory import reserve
+from logitfit.base.sizes import hessian_bytes, with_the_rest
 from logitfit.data import Bools, Floats, Ints
 from logitfit.engine.design import Design
-from logitfit.engine.layout import plan_layout
-from logitfit.engine.objective import Objective, gram, weighted_sum
-from logitfit.fit.footprint import hessian_bytes, with_the_rest
+from logitfit.engine.objective import Objective
 from logitfit.solvers.penalty import Penalty
 
-_SUSPECT_VARIANCE = 1e-7
+SUSPECT_VARIANCE = 1e-7
 _UNRESOLVED_VARIANCE = 1e-12
 _LEAST_RESIDUAL = 1e-11
 _MOST_ROUNDS = 20
@@ -45,17 +43,17 @@ class Basis:
     def to_terms(self, theta: Floats) -> Floats:
         return theta if self.transform is None else self.transform @ theta
 
-    def straightened(
-        self, theta: Floats, among: Bools, least_variance: float = _SUSPECT_VARIANCE
+    def orthogonalised(
+        self, theta: Floats, among: Bools, least_variance: float = SUSPECT_VARIANCE
     ) -> tuple["Basis", Floats, Bools]:
-        """New columns for the terms `among`, to suit the rows that still have a say at theta.
+        """New columns for the terms `among`, orthogonal under the IRLS weights at theta.
 
-        Also gives theta in the new basis, and the terms that those rows say nothing about.
+        Also gives theta in the new basis, and the terms that have no weight left.
         """
-        margins = self.objective.margins(theta)
-        say = np.abs(self.objective.signed_weight) * expit(margins) * expit(-margins)
-        by_say = Objective(self.objective.design, say / max(say.sum(), 1e-300))
-        inner = find_basis(by_say, among, least_variance=least_variance)
+        curvature = self.objective.family.curvature
+        weight = self.objective.by_row(lambda part: part.weight * curvature(part.margins(theta)))
+        reweighted = replace(self.objective, weight=weight / max(weight.sum(), 1e-300))
+        inner = find_basis(reweighted, among, least_variance=least_variance)
         basis = self
         if inner.transform is not None:
             objective = replace(self.objective, design=inner.objective.design)
@@ -68,7 +66,7 @@ class Basis:
     def with_own_bounds(self, penalty: Penalty) -> Penalty:
         """A bounded term's coefficient differs in this basis by a power of two, so its bounds stay exact."""
         scale = 1 if self.transform is None else self.transform.diagonal()
-        return penalty._replace(lower=penalty.lower / scale, upper=penalty.upper / scale)
+        return replace(penalty, lower=penalty.lower / scale, upper=penalty.upper / scale)
 
 
 def find_basis(
@@ -76,21 +74,21 @@ def find_basis(
     free: Bools,
     sample: Objective | None = None,
     bounded: Bools | None = None,
-    least_variance: float = _SUSPECT_VARIANCE,
+    least_variance: float = SUSPECT_VARIANCE,
     rounding: Floats | None = None,
 ) -> Basis:
     """A `bounded` term must keep a coefficient of its own, so it is mixed into no other term's column."""
     size = objective.design.size
     bounded = np.zeros(size, dtype=bool) if bounded is None else bounded
     # What a sample of the rows can tell apart, all of them can.
-    matrix = _gram(sample or objective)
+    matrix = (sample or objective).gram()
     if is_well_conditioned(matrix, free, least_variance):
         return Basis(objective, free)
     reserve(hessian_bytes(size), _PURPOSE)
     free, transform, null = free.copy(), np.eye(size), []
     rounding = _rounding(objective.design) if rounding is None else rounding
     for attempt in range(_MOST_ROUNDS):
-        matrix = matrix if sample is None and not attempt else _gram(objective)
+        matrix = matrix if sample is None and not attempt else objective.gram()
         aliased, residuals = _Regressions(objective, matrix, free, bounded, least_variance).judge(rounding)
         for term, combination in aliased.items():
             free[term] = False
@@ -120,15 +118,9 @@ def is_well_conditioned(matrix: Floats, free: Bools, least_variance: float) -> b
     )
 
 
-def _gram(objective: Objective) -> Floats:
-    if objective.offset is None:
-        return 4 * objective.derivatives(np.zeros(objective.design.size))[2]
-    return gram(objective.design, objective.signed_weight)
-
-
 def _rounding(design: Design) -> Floats:
     """How far rounding may have moved each standardised value: text often holds just 15 digits."""
-    precision = 2e-7 if design.encoded.is_float32 else 4e-15
+    precision = 2e-7 if design.blocks.is_float32 else 4e-15
     rounding: Floats = precision * (1 + np.abs(design.centre * design.factor))
     # Values far from 0 are often exact, as times are, so their distance from it is only trusted so far.
     return rounding.clip(max=1e-5)
@@ -136,11 +128,10 @@ def _rounding(design: Design) -> Floats:
 
 def _with_columns(objective: Objective, columns: dict[int, Floats]) -> Objective:
     old = objective.design
-    encoded, centre, factor = old.encoded.overriding(columns), old.centre.copy(), old.factor.copy()
+    blocks, centre, factor = old.blocks.overriding(columns), old.centre.copy(), old.factor.copy()
     centre[list(columns)], factor[list(columns)] = 0, 1
-    reserve(with_the_rest(old.rows * encoded.row_bytes, old.rows), _PURPOSE)
-    design = Design.build(encoded, plan_layout(encoded, old.layout.devices), old.checkpoint)
-    return replace(objective, design=design.scaled(centre, factor))
+    reserve(with_the_rest(old.rows * old.layout.row_bytes(blocks), old.rows), _PURPOSE)
+    return replace(objective, design=old.of(blocks).scaled(centre, factor))
 
 
 class _Regressions:
@@ -149,7 +140,7 @@ class _Regressions:
     def __init__(
         self, objective: Objective, matrix: Floats, free: Bools, bounded: Bools, least_variance: float
     ) -> None:
-        self.design, self.weight, self.matrix = objective.design, np.abs(objective.signed_weight), matrix
+        self.objective, self.matrix = objective, matrix
         self.suspects: dict[int, float] = {}
         self.before = np.where(bounded, len(free), np.arange(len(free)))
         lower: Any = np.zeros(matrix.shape, order="F")
@@ -185,7 +176,7 @@ class _Regressions:
             aliased = {}
         residuals = {}
         # Each residual is kept, and then scaled.
-        reserve(2 * 8 * self.design.rows * (len(rough) - len(aliased) + 2), _PURPOSE)
+        reserve(2 * 8 * self.objective.design.rows * (len(rough) - len(aliased) + 2), _PURPOSE)
         for term in rough.keys() - aliased.keys():
             combination, residual, length = self._residual(rough[term], term)
             if length <= _LEAST_RESIDUAL + np.abs(combination) @ rounding:
@@ -203,7 +194,7 @@ class _Regressions:
         return result
 
     def _residual(self, rough: Floats, term: int) -> tuple[Floats, Floats, float]:
-        products = weighted_sum(self.design, self.weight * self.design.times(rough))
+        products = self.objective.reduce(lambda part: part.column_sums(part.weight * part.times(rough)))
         combination = rough - self._explained(products[None], np.array([term]))[0]
-        residual = self.design.times(combination)
-        return combination, residual, float(np.sqrt(self.weight @ residual**2))
+        residual = self.objective.by_row(lambda part: part.times(combination))
+        return combination, residual, float(np.sqrt(self.objective.weight @ residual**2))

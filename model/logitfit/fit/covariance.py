@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
-from scipy.special import expit
 
 from logitfit.data import Bools, Floats
-from logitfit.engine.objective import gram
+from logitfit.engine.matrix import sums_by_group
+from logitfit.engine.source import Part
 from logitfit.fit.estimators.estimate import Curvature, Estimate
 from logitfit.fit.setup import Setup
 from logitfit.model.records import Covariance
@@ -46,7 +46,7 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
     bread[block] = cho_solve((factor, False), np.eye(len(factor)), check_finite=False)
     kind = kind_of(setup, estimate)
     matrix = in_basis = (
-        bread / setup.total_weight if kind == "model" else bread @ _meat(setup, estimate, curvature) @ bread
+        bread / setup.total_weight if kind == "model" else bread @ _meat(setup, curvature) @ bread
     )
     if (transform := curvature.basis.transform) is not None:
         matrix, bread = transform @ matrix @ transform.T, transform @ bread @ transform.T
@@ -65,18 +65,20 @@ def weights_are_counts(setup: Setup) -> bool:
     return setup.training.weight_type == "frequency" and not setup.options.class_weight
 
 
-def _meat(setup: Setup, estimate: Estimate, curvature: Curvature) -> Floats:
+def _meat(setup: Setup, curvature: Curvature) -> Floats:
     training, objective = setup.training, curvature.basis.objective
-    margins = objective.margins(curvature.theta)
-    residuals = training.y - (margins if estimate.estimator == "ols" else expit(margins))
-    scores = np.abs(objective.signed_weight) * residuals
+
+    def scores(part: Part) -> Floats:
+        found: Floats = part.weight * objective.family.slope(part.margins(curvature.theta), part.y)
+        return found
+
     if training.cluster is not None:
         clusters = np.count_nonzero(np.bincount(training.cluster))
-        meat = sum(sums.T @ sums for sums in objective.design.sums_by_group(scores, training.cluster))
-        return np.asarray(meat * clusters / (clusters - 1))
+        by_cluster = sums_by_group(objective.design, objective.by_row(scores), training.cluster)
+        return np.asarray(sum(sums.T @ sums for sums in by_cluster) * clusters / (clusters - 1))
     # A row with frequency w is w rows, each with a w-th of its score.
-    repeats = training.weight if training.weight_type == "frequency" and training.weight is not None else 1
-    return gram(objective.design, scores**2 / repeats)
+    repeats = training.weight if training.weight_type == "frequency" else None
+    return objective.gram(lambda part: scores(part) ** 2 / (1 if repeats is None else repeats[part.rows]))
 
 
 def in_callers_units(setup: Setup, found: Uncertainty) -> Covariance | None:

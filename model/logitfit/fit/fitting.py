@@ -6,7 +6,7 @@ from logitfit.base.progress import Reporter
 from logitfit.engine import runtime
 from logitfit.fit.estimators.estimate import Estimate
 from logitfit.fit.estimators.firth import fit_firth
-from logitfit.fit.estimators.gradient_descent import fit_stepped
+from logitfit.fit.estimators.gradient_descent import fit_gradient_descent
 from logitfit.fit.estimators.likelihood import fit_likelihood
 from logitfit.fit.estimators.linear import fit_linear
 from logitfit.fit.estimators.penalized import fit_penalized
@@ -51,7 +51,7 @@ def fit(
 def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
     options = setup.options
     if options.uses_gd:
-        return fit_stepped(setup, trace)
+        return fit_gradient_descent(setup, trace)
     if options.estimator == "ols":
         return fit_linear(setup, trace)
     if options.estimator == "firth":

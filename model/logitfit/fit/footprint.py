@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
+from logitfit.base.sizes import COMPILING_BYTES, METRICS_ROW_BYTES, TILE_ROWS, hessian_bytes
 from logitfit.base.threads import CORES
 from logitfit.base.wording import counted
 from logitfit.data import Matrix
@@ -17,11 +18,9 @@ from logitfit.inputs.sizes import inputs_bytes
 from logitfit.options import Spec
 from logitfit.values.columns import NumberColumn, TrainingSet
 
-_COMPILING_BYTES = 150 * 2**20
 _HUGE_PAGE = 2**21
-_TILE_ROWS = 512
-# For each row: its weights and scores, and then the ranking that metrics are read from.
-_ROW_BYTES, _METRICS_ROW_BYTES = 40, 80
+# For each row: its weights and scores.
+_ROW_BYTES = 40
 # A fold of a penalty's path weights every row for its fit and for its test, on the host and on a device.
 _PATH_ROW_BYTES = 34
 _SHUFFLED_ROW_BYTES = 48
@@ -51,7 +50,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
     # Each device's part of a long array ends in a huge page that is partly unused.
     long_arrays = 2 * (design >= _HUGE_PAGE) + (2 + 2 * path_folds) * (8 * rows >= _HUGE_PAGE)
     pages = long_arrays * CORES * _HUGE_PAGE
-    held = _COMPILING_BYTES + design + pages + rows * _ROW_BYTES + terms * _TERM_BYTES
+    held = COMPILING_BYTES + design + pages + rows * _ROW_BYTES + terms * _TERM_BYTES
 
     if terms <= MAX_HESSIAN_TERMS:
         solving = hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
@@ -60,7 +59,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
         solved = _solved_terms(training, schema)
         solving = _solver_bytes(solved) + solved * path_folds * _TERM_BYTES
         solving += (design + inputs_bytes(inputs)) * (solved < terms)
-        held += 3 * design * min(CORES * _TILE_ROWS, rows // 2) // rows  # Each device works on a tile.
+        held += 3 * design * min(CORES * TILE_ROWS, rows // 2) // rows  # Each device works on a tile.
     if validation:
         solving += solving // 3  # The folds use again only part of what the first fit has freed.
     solving += rows * path_folds * _PATH_ROW_BYTES
@@ -68,7 +67,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
         solving += training.observations() * _SHUFFLED_ROW_BYTES
 
     # A covariance is a Python float in the model, and four matrices that it came from are still held.
-    finishing = rows * _METRICS_ROW_BYTES + covariances * (32 + 4 * 16)
+    finishing = rows * METRICS_ROW_BYTES + covariances * (32 + 4 * 16)
     finishing += _JSON_COPIES * (_json_bytes(training, schema) + covariances * _JSON_NUMBER_BYTES)
     if isinstance(inputs, Matrix) and isinstance(inputs.values, np.ndarray):
         finishing += 16 * terms * min(rows, _PROFILED_ROWS)
@@ -76,19 +75,9 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
     if validation:
         share = 1 - (validation.fraction or 1 / (validation.folds or 1))
         # A fold's design is kept for the next fit, so it is still there while the model is finished.
-        held += int(share * design) + _COMPILING_BYTES // 2 + pages + rows * _HELD_OUT_ROW_BYTES
+        held += int(share * design) + COMPILING_BYTES // 2 + pages + rows * _HELD_OUT_ROW_BYTES
         solving += inputs_bytes(inputs) + terms * _FOLD_TERM_BYTES + covariances * 2 * 16
     return held + max(solving, finishing)
-
-
-def with_the_rest(size: float, rows: int) -> float:
-    """For what a rare path holds to the end of the fit: with the compiling and the metrics still to come."""
-    return size + min(size, _COMPILING_BYTES) + rows * _METRICS_ROW_BYTES
-
-
-def hessian_bytes(terms: int) -> int:
-    """Each device sums its own, and the host factors a copy of the total."""
-    return (2 * CORES + 2) * 8 * terms**2 + CORES * 3 * 8 * _TILE_ROWS * terms
 
 
 def _solver_bytes(terms: int) -> int:

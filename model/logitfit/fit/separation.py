@@ -1,13 +1,14 @@
 """Whether a maximum-likelihood estimate exists, and if not, which terms run away.
 
 The rows overlap exactly when some strictly positive weights balance them (Stiemke's lemma). At any theta the
-residuals are positive weights that miss by the gradient, and a Newton step mends them and keeps them
+residuals are positive weights that miss by the gradient, and a Newton step corrects them and keeps them
 positive as long as it moves no row's log-odds by 1. So a short Newton step is a proof of existence.
 
 Without that proof, rows that keep running away are set aside until the rest do prove to overlap. Only
 directions that leave the rest unmoved can then separate anything, which makes the exact test small.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,8 @@ from logitfit.data import Bools, Floats
 from logitfit.engine.objective import Objective
 from logitfit.errors import FitError
 from logitfit.fit.basis import Basis, find_basis, is_well_conditioned
-from logitfit.solvers.minimizer import Minimizer
+from logitfit.solvers.minimizer import Minimizer, newton_step
 from logitfit.solvers.penalty import Penalty
-from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Trace
 
 # Enough for nearly any fit that has an optimum; one that has none would go on for ever.
@@ -56,11 +56,13 @@ def proves_overlap(
         hessian / max(hessian.diagonal().max(), _FAINTEST_HESSIAN), free, _LEAST_CURVATURE
     ):
         return False
-    weight = np.abs(objective.signed_weight)
     # Mean squares of 1 limit how long any one row can be, which saves a pass.
-    if standardised and step @ step * len(step) < _SHORT_SHIFT**2 * weight.min():
+    if standardised and step @ step * len(step) < _SHORT_SHIFT**2 * objective.weight.min():
         return True
-    return bool(np.abs(objective.design.times(step)[weight > 0]).max() < _SHORT_SHIFT)
+    shift = objective.reduce(
+        lambda part: np.abs(part.times(step)).max(initial=0, where=part.weight > 0), np.maximum
+    )
+    return bool(shift < _SHORT_SHIFT)
 
 
 def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Floats | None = None) -> Bools:
@@ -69,10 +71,10 @@ def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Flo
     Bounds allow only the directions d with `limits @ d >= 0`.
     """
     objective, size = basis.objective, len(basis.free)
-    weight = np.abs(objective.signed_weight)
+    weight = objective.weight
     if theta is None or objective.offset is not None or weight.min() < weight.max():
         # Neither weights nor offsets bear on separation, and without them it is better conditioned.
-        objective = Objective(objective.design, np.sign(objective.signed_weight) / len(weight))
+        objective = replace(objective, weight=np.full(len(weight), 1 / len(weight)), offset=None)
         aside = trace.aside(tol=1e-3, max_iter=ITERATIONS_BEFORE_DOUBT)
         theta = Minimizer(objective).minimize(Penalty.none(basis.free), np.zeros(size), aside).theta
     null, theta = _unblocked_directions(Basis(objective, basis.free, rounding=basis.rounding), theta, trace)
@@ -90,15 +92,13 @@ def find_separated(basis: Basis, theta: Floats | None, trace: Trace, limits: Flo
 
 def _unblocked_directions(whole: Basis, theta: Floats, trace: Trace) -> tuple[Floats | None, Floats]:
     """The directions that move no row which is proved to overlap, and the theta that was reached."""
-    sides = np.sign(whole.objective.signed_weight)
-    kept, part = np.ones(len(sides), dtype=bool), whole
+    kept, part = np.ones(whole.objective.design.rows, dtype=bool), whole
     for _ in range(_MOST_ROUNDS):
         objective, penalty, here = part.objective, Penalty.none(part.free), part.from_terms(theta)
-        _, gradient, hessian = objective.derivatives(here)
-        step = minimize_quadratic(hessian, gradient, here, penalty) - here
+        hessian, step = newton_step(objective, penalty, here)
         if proves_overlap(objective, part.free, hessian, step):
             return part.null, theta
-        ahead, outward = (sides * objective.design.times(vector) for vector in (here, step))
+        ahead, outward = (_towards_labels(objective, vector) for vector in (here, step))
         leaving = kept & (((ahead > _FAR_MARGIN) & (outward > 3 * _SHORT_SHIFT)) | (ahead > 2 * _FAR_MARGIN))
         kept &= ~leaving
         if not kept.any() or ahead.min() > _NEGLIGIBLE:
@@ -113,21 +113,28 @@ def _unblocked_directions(whole: Basis, theta: Floats, trace: Trace) -> tuple[Fl
 
 def _separating_span(objective: Objective, null: Floats, theta: Floats, limits: Floats) -> Floats:
     """The span, within `null`, of the directions that move rows only towards their own label."""
-    design, count, sides = objective.design, null.shape[1], np.sign(objective.signed_weight)
+    count = null.shape[1]
     lengths = np.linalg.norm(null, axis=0)
     blend = null @ (np.random.default_rng(0).uniform(1, 2, count) / lengths)
-    moved = np.flatnonzero(np.abs(design.times(blend)) > _NEGLIGIBLE)
+    moved = np.flatnonzero(np.abs(_towards_labels(objective, blend)) > _NEGLIGIBLE)
     if not len(moved):
         return np.zeros((count, 0))
-    part = design if len(moved) == design.rows else design.take(moved)
+    part = (
+        objective if len(moved) == objective.design.rows else objective.take(moved, objective.weight[moved])
+    )
     # The fit has usually run along a direction that separates all of these rows, and that settles it.
     guess = np.linalg.lstsq(null, theta, rcond=None)[0]
-    if not len(limits) and (sides[moved] * part.times(null @ guess)).min() > _NEGLIGIBLE:
+    if not len(limits) and _towards_labels(part, null @ guess).min() > _NEGLIGIBLE:
         return np.eye(count)
     reserve(4 * 8 * len(moved) * count, _PURPOSE)
-    rows = np.column_stack([part.times(direction) for direction in (null / lengths).T]) * sides[moved, None]
+    rows = np.column_stack([_towards_labels(part, direction) for direction in (null / lengths).T])
     span: Floats = _span_of_cone(_unit_rows(np.vstack([limits / lengths, rows]))) / lengths[:, None]
     return span
+
+
+def _towards_labels(objective: Objective, direction: Floats) -> Floats:
+    """How far it moves each row towards that row's own label."""
+    return objective.by_row(lambda part: part.times(direction) * (2.0 * part.y - 1))
 
 
 def _unit_rows(rows: Floats) -> Floats:

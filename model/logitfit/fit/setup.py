@@ -10,10 +10,10 @@ from logitfit.base.wording import quoted
 from logitfit.data import Bools, Floats
 from logitfit.engine import runtime
 from logitfit.engine.design import Design
-from logitfit.engine.encoded import encode
-from logitfit.engine.layout import plan_layout
-from logitfit.engine.objective import Objective, weighted_sum
+from logitfit.engine.objective import Objective
 from logitfit.errors import InputError
+from logitfit.families import BINOMIAL
+from logitfit.fit.encode import encode
 from logitfit.fit.feasibility import class_weights, in_batches
 from logitfit.inputs.schema import INTERCEPT, NumberFeature, Schema
 from logitfit.options import Hyperparameters, Spec
@@ -91,7 +91,7 @@ class Setup:
         penalty = Penalty.none(self.free)
         if self.options.bounds:
             lower, upper = self.bounds / self.design.factor
-            penalty = penalty._replace(lower=lower, upper=upper)
+            penalty = replace(penalty, lower=lower, upper=upper)
         return penalty
 
     def penalty(self, restraint: Penalty, strength: float, spread: Floats | None = None) -> Penalty:
@@ -99,8 +99,10 @@ class Setup:
         units, mix = self.penalty_units(spread), self.options.l1_ratio
         with np.errstate(over="ignore"):
             ridge, lasso = strength * (1 - mix) * units * units, strength * mix * units
-        return restraint._replace(
-            ridge=restraint.ridge + ridge.clip(0, _STRONGEST_PENALTY), lasso=lasso.clip(0, _STRONGEST_PENALTY)
+        return replace(
+            restraint,
+            ridge=restraint.ridge + ridge.clip(0, _STRONGEST_PENALTY),
+            lasso=lasso.clip(0, _STRONGEST_PENALTY),
         )
 
     def at_bound(self, theta: Floats) -> Bools:
@@ -125,13 +127,15 @@ class Setup:
 
 
 def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callable[[], None]) -> Setup:
-    options, encoded = spec.hyperparameters.in_force(), encode(schema, training.inputs, len(training))
-    devices = runtime.choose_devices(spec.device, encoded.cells)
+    options, blocks = spec.hyperparameters.in_force(), encode(schema, training.inputs, len(training))
+    devices = runtime.choose_devices(spec.device, blocks.cells)
     if in_batches(training, options):
         devices = devices[:1]
-    design = Design.build(encoded, plan_layout(encoded, devices), checkpoint)
+    design = Design.build(blocks, devices, checkpoint)
     share = 1 / len(training) if training.weight is None else training.weight / training.total_weight
-    objective = Objective(design, (training.y - 0.5) * (2 * share))
+    objective = Objective(
+        design, training.y, np.broadcast_to(share, len(training)), training.offset, BINOMIAL
+    )
     means = np.append(0, schema.term_means)
     spread = measure_spread(objective, means)
     if not np.isfinite(spread).all():
@@ -146,11 +150,9 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
 
     total = training.sample_size
     if by_label := class_weights(training, options):
-        signed = objective.signed_weight * np.where(training.y, by_label[1], by_label[0])
-        growth = float(np.abs(signed).sum())
-        objective, total = replace(objective, signed_weight=signed / growth), total * growth
-    if training.offset is not None:
-        objective = replace(objective, offset=np.asarray(training.offset, dtype=float))
+        weight = objective.weight * np.where(training.y, by_label[1], by_label[0])
+        growth = float(weight.sum())
+        objective, total = replace(objective, weight=weight / growth), total * growth
     return Setup(training, spec, options, schema, objective, spread, total)
 
 
@@ -161,15 +163,15 @@ def measure_spread(objective: Objective, means: Floats, own_means: bool = True) 
     """
     # Measuring in units of the mean keeps the squares of very large or small values within range.
     unit = np.where(np.abs(means) > 1e-300, np.abs(means), 1)
-    centred = objective.rescaled(means, 1 / unit)
-    squares, shift = centred.diagonal(None), np.zeros(len(means))
-    if not own_means or ((squares > 0) & (squares < 1e-16)).any():
-        shift = weighted_sum(centred.design, np.abs(objective.signed_weight)) / squares[0]
+    centred, shift = objective.rescaled(means, 1 / unit), np.zeros(len(means))
     with np.errstate(over="ignore", invalid="ignore"):
+        squares = centred.reduce(lambda part: part.column_sums(part.weight, power=2))
+        if not own_means or ((squares > 0) & (squares < 1e-16)).any():
+            shift = centred.reduce(lambda part: part.column_sums(part.weight)) / squares[0]
         variance = squares / squares[0] - shift**2
         spread: Floats = np.sqrt(np.maximum(variance, 0)) * unit
-        # A slab is centred after summing, so there a constant leaves the rounding of its squares.
-        noise = np.where(objective.design.is_dense, 1e-30 + 1e-12 * shift**2, 1e-11)
+        # An entry is centred after summing, so there a constant leaves the rounding of its squares.
+        noise = np.where(objective.design.blocks.is_dense, 1e-30 + 1e-12 * shift**2, 1e-11)
     spread[(variance <= noise) & ((means != 0) | (variance <= 0))] = 0
     spread[0] = 0
     return spread

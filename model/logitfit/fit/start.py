@@ -1,21 +1,23 @@
 """Starting coefficients."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from logitfit.data import Floats
-from logitfit.fit.basis import find_basis
-from logitfit.fit.estimators.linear import least_squares
+from logitfit.fit.estimators.linear import fit_linear
 from logitfit.fit.setup import Setup
 from logitfit.options import Start
 from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.solution import Trace
 
 
 def null_start(setup: Setup) -> Floats:
     """No slopes, and the intercept that gives the base rate."""
     theta, objective = np.zeros(setup.design.size), setup.objective
     if setup.options.fit_intercept:
-        theta[0] = 2 * np.arctanh(np.clip(objective.signed_weight.sum(), -1 + 1e-15, 1 - 1e-15))
-        theta[0] -= 0 if objective.offset is None else np.abs(objective.signed_weight) @ objective.offset
+        theta[0] = objective.family.null_margin(objective.base_rate)
+        theta[0] -= 0 if objective.offset is None else objective.weight @ objective.offset
     return theta
 
 
@@ -23,8 +25,9 @@ def requested_start(setup: Setup, units: Floats) -> Floats:
     """Exactly what `init` asks for. A random coefficient has standard deviation `units`."""
     init, theta = setup.options.init, np.zeros(setup.design.size)
     if init == "ols":
-        basis = find_basis(setup.objective, setup.free)
-        return basis.to_terms(least_squares(basis, setup.training.y.astype(float))[0])
+        return fit_linear(
+            replace(setup, objective=replace(setup.objective, offset=None)), Trace(1e-6, 2)
+        ).theta
     if isinstance(init, Start) and len(init.beta) == len(theta) - 1:  # A fold may lack some terms.
         return setup.standardised(init.alpha, np.array(init.beta, dtype=float) * setup.free[1:])
     if init == "random":

@@ -1,106 +1,116 @@
 """Limited-memory BFGS from a starting metric, moving only the terms that the lasso and bounds let move."""
 
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
+from scipy.linalg.blas import daxpy
 
-from logitfit.data import Floats
-from logitfit.engine.design import Design
-from logitfit.engine.passes import loss_and_gradient
-from logitfit.solvers.descent import Probe, Search, descend, step_size
-from logitfit.solvers.loop import Problem, Solver, State
+from logitfit.data import Bools, Floats
+from logitfit.solvers.descent import Point, Proposal, Solver, step_size
+from logitfit.solvers.penalty import Penalty
 
-_PAIRS = 10
+PAIRS = 10
+# A step this many times `tol` is not the last, so the way left needs no close estimate.
+_FAR = 10
 
 
-class _Pairs(NamedTuple):
-    moves: Array
-    changes: Array
-    """Of the gradient, over each move."""
-    products: Array
-    """Of each move with its own change and later ones, over the terms in `mask`."""
-    mask: Array
-    """1 for a term that is moving. Multiplying by it is several times quicker than selecting."""
-    made: Array
+class Metric(NamedTuple):
+    inverse: Floats
+    """It stands for the inverse Hessian: a matrix, or just a diagonal."""
+    steps: int
+    """After this many, the next one is due."""
+    is_last_resort: bool
+    """Whether no other would do better, if this one leads nowhere."""
 
-    def add(self, move: Array, change: Array, mask: Array) -> "_Pairs":
-        at = self.made % _PAIRS
-        moves, changes = self.moves.at[at].set(move), self.changes.at[at].set(change)
-        products = lax.cond(
-            jnp.abs(mask - self.mask).sum() == 0,
-            lambda: self.products.at[:, at].set(moves @ (change * mask)),
-            lambda: jnp.einsum("in,jn->ij", moves, changes * mask),
+
+class _Pair(NamedTuple):
+    move: Floats
+    change: Floats
+    """Of the objective's gradient, over the move."""
+    curvature: float
+
+
+@dataclass
+class Lbfgs(Solver):
+    metric_at: Callable[[Floats, int], Metric]
+    """Given theta, and how many metrics came before."""
+    ridge: Floats
+    tol: float
+    metric: Metric | None = None
+    renewals: int = -1
+    steps: int = 0
+    pairs: deque[_Pair] = field(default_factory=lambda: deque(maxlen=PAIRS))
+
+    def propose(self, point: Point, penalty: Penalty) -> Proposal:
+        theta = point.theta
+        if self.metric is None or self.steps >= self.metric.steps:
+            self.renewals, self.steps = self.renewals + 1, 0
+            self.metric = self.metric_at(theta, self.renewals)
+            self.pairs.clear()
+        inverse, slope, interior = (
+            self.metric.inverse,
+            penalty.slope(theta, point.gradient),
+            penalty.interior(theta),
         )
-        return _Pairs(moves, changes, products, mask, self.made + 1)
-
-
-def lbfgs(design: Design, metric: Floats, steps_before: int = 0) -> Solver:
-    """`metric` stands for the inverse Hessian: a matrix, or just a diagonal."""
-    size = design.layout.size
-    pairs: Any = (
-        *np.zeros((2, _PAIRS, size)),
-        np.zeros((_PAIRS, _PAIRS)),
-        np.zeros(size),
-        np.int64(steps_before),
-    )
-    padded = np.pad(metric, (0, size - design.size))
-    return Solver(_step, padded, Search.start(size, _Pairs(*pairs)), lbfgs_work(design) + padded.size)
-
-
-def lbfgs_work(design: Design) -> float:
-    return design.gradient_work + 8 * _PAIRS * design.layout.size
-
-
-def _step(problem: Problem, state: State) -> State:
-    penalty, metric, search = problem.penalty, problem.settings, state.memory
-
-    def probe(theta: Array) -> Probe:
-        loss, gradient = loss_and_gradient(problem.data, theta)
-        slope, interior = penalty.slope(theta, gradient), penalty.interior(theta)
-        # Even a rejected trial tells the curvature along its move.
-        move = theta - state.theta
-        change = gradient - search.gradient + penalty.ridge * move
-        pairs = search.memory.add(move, change, 1.0 * (interior | (slope != 0)))
-        direction = -_apply_inverse_hessian(slope, pairs, metric)
-        direction = jnp.where(interior | (direction * slope < 0), direction, 0)
+        direction, limits = self._inverse_hessian_times(-slope, inverse, interior | (slope != 0)), None
+        if not penalty.is_smooth:
+            direction, limits = direction * (interior | (direction * slope < 0)), penalty.face(theta, slope)
         distance = step_size(theta, direction)
-        if metric.ndim == 2:
+        if inverse.ndim == 2:
             # The more steps a fit has needed, the less its metric can be trusted.
-            return Probe(loss, gradient, direction, distance * jnp.clip(pairs.made / 4 - 0.5, 1, 8), pairs)
+            distance *= min(max((self.steps + 10 * self.renewals - 1) / 4, 1), 8)
+            return Proposal(theta + direction, distance, 0 if self.steps else distance, limits)
+        if distance > _FAR * self.tol:
+            return Proposal(theta + direction, 10 * distance, np.inf, limits)
         # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
-        distance = jnp.maximum(10 * distance, _way_left(theta, pairs))
-        farthest = step_size(theta, penalty.farthest_optimum(slope, metric))
-        return Probe(loss, gradient, direction, distance, pairs, 3 * farthest)
+        distance = max(10 * distance, self._way_left(theta))
+        farthest = step_size(theta, penalty.farthest_optimum(slope, inverse))
+        return Proposal(theta + direction, distance, max(3 * farthest, 0 if self.steps else distance), limits)
 
-    return descend(problem, state, probe)
+    def learn(self, move: Floats, change: Floats, is_slow: bool) -> None:
+        change = change + self.ridge * move
+        self.pairs.append(_Pair(move, change, float(move @ change)))
+        self.steps += 1
+
+    def recover(self) -> bool:
+        failed, self.metric = self.metric, None
+        return failed is not None and not failed.is_last_resort
+
+    def _way_left(self, theta: Floats) -> float:
+        """Three times the sum of all moves to come, if they go on shrinking as the last ones have."""
+        moves, half = [pair.move for pair in self.pairs], PAIRS // 2
+        recent, earlier = (
+            step_size(theta, _total(some, len(theta))) for some in (moves[-half:], moves[:-half])
+        )
+        return 3 * recent * (recent / (earlier - recent) if earlier > 1.1 * recent else 10)
+
+    def _inverse_hessian_times(self, vector: Floats, inverse: Floats, moving: Bools) -> Floats:
+        """The two-loop recursion, over the terms that are moving. It overwrites `vector`."""
+        pairs, mask = list(self.pairs), 1.0 * moving
+        if not moving.all():
+            masked = ((move * mask, change * mask) for move, change, _ in pairs)
+            pairs = [_Pair(move, change, float(move @ change)) for move, change in masked]
+
+        def precondition(vector: Floats) -> Floats:
+            return mask * (inverse * vector if inverse.ndim == 1 else inverse @ vector)
+
+        pairs, weights = [pair for pair in pairs if pair.curvature > 1e-200], []
+        for move, change, curvature in reversed(pairs):
+            weights.append(float(move @ vector) / curvature)
+            vector = daxpy(change, vector, a=-weights[-1])
+        vector = precondition(vector)
+        if pairs:
+            vector *= pairs[-1].curvature / (pairs[-1].change @ precondition(pairs[-1].change))
+        for move, change, curvature in pairs:
+            vector = daxpy(move, vector, a=weights.pop() - float(change @ vector) / curvature)
+        return vector
 
 
-def _way_left(theta: Array, pairs: _Pairs) -> Array:
-    """Three times the sum of all moves to come, if they go on shrinking as the last ones have."""
-    is_recent = (pairs.made - 1 - jnp.arange(_PAIRS)) % _PAIRS < _PAIRS // 2
-    recent, earlier = (step_size(theta, (half * 1.0) @ pairs.moves) for half in (is_recent, ~is_recent))
-    return 3 * recent * jnp.where(earlier > 1.1 * recent, recent / (earlier - recent), 10)  # type: ignore[no-any-return]
-
-
-def _apply_inverse_hessian(slope: Array, pairs: _Pairs, metric: Array) -> Array:
-    """The compact form of Byrd, Nocedal and Schnabel (1994), which reads the pairs as whole matrices."""
-    moves, changes, products, mask, made = pairs
-    oldest_first = (made + jnp.arange(_PAIRS)) % _PAIRS
-    curvatures, newest = products.diagonal(), oldest_first[-1]
-    usable = (curvatures > 1e-200)[oldest_first]
-    upper = jnp.where(jnp.outer(usable, usable), products[oldest_first][:, oldest_first], jnp.eye(_PAIRS))
-
-    def precondition(vector: Array) -> Array:
-        return mask * (metric * vector if metric.ndim == 1 else metric @ (mask * vector))
-
-    def solve(vector: Array, trans: int) -> Array:
-        solved = solve_triangular(jnp.triu(upper), vector[oldest_first] * usable, trans)
-        return jnp.zeros(_PAIRS).at[oldest_first].set(solved)
-
-    stretch = jnp.where(usable[-1], curvatures[newest] / (changes[newest] @ precondition(changes[newest])), 1)
-    weights = solve(moves @ slope, 0)
-    vector = stretch * precondition(slope - weights @ changes)
-    return vector + mask * (solve(curvatures * weights - changes @ vector, 1) @ moves)
+def _total(vectors: list[Floats], size: int) -> Floats:
+    total: Floats = np.zeros(size)
+    for vector in vectors:
+        total += vector
+    return total

@@ -20,6 +20,12 @@ def damped(hessian: Floats, penalty: Penalty) -> Floats:
 
 def minimize_quadratic(hessian: Floats, gradient: Floats, start: Floats, penalty: Penalty) -> Floats:
     """The model has this Hessian, and this gradient at `start`."""
+    if penalty.is_smooth:
+        step, free = np.zeros(len(start)), penalty.free
+        system = damped(hessian, penalty)
+        system = system if free.all() else system[np.ix_(free, free)]
+        step[free] = solve_damped(system, (gradient + penalty.ridge * start)[free]) if len(system) else 0
+        return start - step
     theta, held = start.copy(), np.zeros(len(start), dtype=bool)
     solved_face = False
     for _ in range(100 + 10 * len(start)):
@@ -60,12 +66,11 @@ def _newton_direction(hessian: Floats, penalty: Penalty, slope: Floats) -> Float
 
 def solve_damped(system: Floats, vector: Floats) -> Floats:
     """Adds damping for as long as rounding leaves the system short of positive definite."""
-    scale = np.abs(system.diagonal()).max()
-    for damping in 10.0 ** np.arange(-14, 1):
+    for exponent in range(-14, 1):
         _, solution, failed = lapack.dposv(system, vector)
         if not failed:
             break
-        system = system + damping * scale * np.eye(len(system))
+        system = system + 10.0**exponent * np.abs(system.diagonal()).max() * np.eye(len(system))
     return np.asarray(solution)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum
 
 from logitfit.base.progress import Reporter
 from logitfit.data import Floats
@@ -14,11 +14,12 @@ from logitfit.model.records import Step
 _MOST_STEPS = 200
 
 
-class Status(IntEnum):
-    RUNNING = 0
+class Status(Enum):
     CONVERGED = 1
     OUT_OF_ITERATIONS = 2
     STALLED = 3
+    TOO_WIDE = 4
+    """More terms must move than this solver can take."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Solution:
     status: Status
     distance: float
     """From the optimum, as the solver estimates it."""
+    gradient: Floats | None = None
+    """The loss's, one tiny step before an optimum."""
 
     @property
     def converged(self) -> bool:

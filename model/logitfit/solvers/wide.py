@@ -1,17 +1,18 @@
-"""Newton's method for a ridge with many terms, through a system with one equation for each row."""
+"""The Newton step of a ridge with many terms, from a system with one equation for each row."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit
 
 from logitfit.base.memory import reserve
 from logitfit.data import Floats
 from logitfit.engine.design import Design
+from logitfit.engine.matrix import sums_by_group
 from logitfit.engine.objective import Objective
-from logitfit.solvers.descent import line_search, step_size
+from logitfit.solvers.descent import Point, Proposal, Solver, step_size
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import solve_damped
-from logitfit.solvers.solution import Solution, Status, Trace
 
 _MOST_ROWS = 5000
 # Exact steps that have not arrived by now are lost in rounding.
@@ -21,7 +22,7 @@ _MOST_CELLS = 1 << 25
 
 
 def has_few_rows(design: Design) -> bool:
-    fits = design.rows * design.size <= max(_MOST_CELLS, 2 * design.encoded.cells)
+    fits = design.rows * design.size <= max(_MOST_CELLS, 2 * design.blocks.cells)
     return fits and design.rows <= _MOST_ROWS
 
 
@@ -30,33 +31,27 @@ def step_work(design: Design) -> float:
     return design.rows * design.size * (design.rows / 20 + 10)
 
 
-def dense_rows(design: Design) -> Floats:
+def dense_rows(objective: Objective) -> Floats:
+    design = objective.design
     # The rows, two scaled copies at each step, and the system that those give.
     size = 3 * 8 * design.rows * (design.size + design.rows)
     reserve(size, f"Newton's method on {design.rows:,} rows of {design.size - 1:,} terms")
-    return np.vstack([*design.sums_by_group(np.ones(design.rows), np.arange(design.rows))])
+    return np.vstack([*sums_by_group(design, np.ones(design.rows), np.arange(design.rows))])
 
 
-def minimize_wide(
-    objective: Objective, rows: Floats, penalty: Penalty, theta: Floats, trace: Trace
-) -> Solution:
-    loss, gradient = objective.evaluate(theta)
-    loss += penalty.value(theta)
-    for _ in range(_MOST_STEPS):
-        margins = rows @ theta + (0 if objective.offset is None else objective.offset)
-        weight = np.abs(objective.signed_weight) * expit(margins) * expit(-margins)
-        target = theta - _solve(rows, weight, penalty, penalty.slope(theta, gradient))
-        distance = step_size(theta, target - theta)
-        if distance <= trace.tol / 2:
-            return Solution(target, Status.CONVERGED, distance)
-        if trace.remaining <= 0:
-            return Solution(theta, Status.OUT_OF_ITERATIONS, distance)
-        found = line_search(objective.evaluate, penalty, theta, loss, gradient, target)
-        if found is None:
-            break
-        trace.record([loss, found[1]], distance)
-        theta, loss, gradient = found
-    return Solution(theta, Status.STALLED, distance)
+@dataclass
+class WideNewton(Solver):
+    objective: Objective
+    rows: Floats
+    steps: int = 0
+
+    def propose(self, point: Point, penalty: Penalty) -> Proposal:
+        theta, objective, self.steps = point.theta, self.objective, self.steps + 1
+        margins = self.rows @ theta + (0 if objective.offset is None else objective.offset)
+        weight = objective.weight * objective.family.curvature(margins)
+        step = _solve(self.rows, weight, penalty, penalty.slope(theta, point.gradient))
+        distance = step_size(theta, step)
+        return Proposal(theta - step, distance, distance, is_last=self.steps > _MOST_STEPS)
 
 
 def _solve(rows: Floats, weight: Floats, penalty: Penalty, slope: Floats) -> Floats:

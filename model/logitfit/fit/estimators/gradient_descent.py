@@ -13,13 +13,12 @@ from logitfit.fit.estimators.estimate import Curvature, Estimate
 from logitfit.fit.feasibility import in_batches, is_wide
 from logitfit.fit.setup import Setup
 from logitfit.fit.start import requested_start
-from logitfit.solvers.gd import full_batch, mini_batch
-from logitfit.solvers.loop import run
+from logitfit.solvers.gradient_descent import Batches, gradient_descent
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.solution import Status, Trace
 
 
-def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
+def fit_gradient_descent(setup: Setup, trace: Trace) -> Estimate:
     options, size = setup.options, setup.design.size
     strength = float(options.penalty)
     exempt = ~setup.penalized if strength else np.ones(size, dtype=bool)
@@ -28,7 +27,7 @@ def fit_stepped(setup: Setup, trace: Trace) -> Estimate:
         aliased, separated = diagnose(setup, exempt, trace)
         refuse_if_mle(setup, separated)
     theta = _descend(setup, aliased, trace)
-    penalty = setup.penalty(setup.restraint, strength)._replace(free=setup.free & ~aliased)
+    penalty = replace(setup.penalty(setup.restraint, strength), free=setup.free & ~aliased)
     distance = Minimizer(setup.objective).distance(penalty, theta)
     estimate = Estimate(
         estimator="penalized" if strength else "mle",
@@ -59,23 +58,17 @@ def _descend(setup: Setup, aliased: Bools, trace: Trace) -> Floats:
     centre = design.centre * options.standardize
     factor = 1 / np.where((setup.spread > 0) & options.standardize, setup.spread, 1)
     stepping = setup.rescaled(centre, factor)
-    penalty = stepping.penalty(stepping.restraint, float(options.penalty))._replace(
-        free=setup.free & ~aliased
+    penalty = replace(
+        stepping.penalty(stepping.restraint, float(options.penalty)), free=setup.free & ~aliased
     )
     if options.init == "ols":
         start = _moved(requested_start(setup, factor), setup, stepping)
     else:
         start = requested_start(stepping, np.ones(design.size))
     batched = in_batches(setup.training, options)
-    solver = full_batch(design, options.learning_rate)
-    if options.batch_size and batched:
-        solver = mini_batch(
-            design, options.learning_rate, options.batch_size, options.seed, setup.training.counts
-        )
-    trace.max_iter = options.epochs
-    solution = run(
-        solver, stepping.objective, penalty, np.clip(start * ~aliased, penalty.lower, penalty.upper), trace
-    )
+    batches = Batches(options.batch_size or 0, options.seed, setup.training.counts) if batched else None
+    trace.max_iter, start = options.epochs, np.clip(start * ~aliased, penalty.lower, penalty.upper)
+    solution = gradient_descent(stepping.objective, penalty, start, trace, options.learning_rate, batches)
     losses = [step.loss for step in trace.history]
     # Mini-batches wander, so only a loss far above both the start's and a coin's counts against them.
     if solution.status == Status.STALLED or losses[-1] > (

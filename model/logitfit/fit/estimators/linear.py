@@ -1,42 +1,39 @@
 """The linear probability model."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from logitfit.data import Floats
-from logitfit.engine.objective import gram, weighted_sum
-from logitfit.fit.basis import Basis, find_basis
+from logitfit.families import LINEAR
+from logitfit.fit.basis import find_basis
 from logitfit.fit.estimators.estimate import Curvature, Estimate
 from logitfit.fit.setup import Setup
+from logitfit.solvers.descent import Point, descend
+from logitfit.solvers.newton import ExactNewton
 from logitfit.solvers.penalty import Penalty
-from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Trace
 
-# The normal equations lose digits, and solving them again for the residuals wins those back.
-_SOLVES = 2
-
-
-def least_squares(basis: Basis, target: Floats) -> tuple[Floats, Floats, float]:
-    """The coefficients, the Gram matrix, and the size of the last correction."""
-    design, weight = basis.objective.design, np.abs(basis.objective.signed_weight)
-    matrix = gram(design, weight)
-    theta: Floats = np.zeros(design.size)
-    for _ in range(_SOLVES):
-        gradient = weighted_sum(design, weight * (design.times(theta) - target))
-        theta, previous = minimize_quadratic(matrix, gradient, theta, Penalty.none(basis.free)), theta
-    return theta, matrix, float(np.abs(theta - previous).max())
+_MOST_STEPS = 2
 
 
 def fit_linear(setup: Setup, trace: Trace) -> Estimate:
-    basis, offset = find_basis(setup.objective, setup.free), setup.objective.offset
-    target = setup.training.y - (0.0 if offset is None else offset)
-    theta, matrix, distance = least_squares(basis, target)
-    weight, residuals = np.abs(basis.objective.signed_weight), target - basis.objective.design.times(theta)
-    trace.record([float(weight @ target**2), float(weight @ residuals**2)], distance)
+    """One Newton step is exact but for rounding, and the next wins back the digits that it lost."""
+    basis = find_basis(replace(setup.objective, family=LINEAR), setup.free)
+    objective, zeros = basis.objective, np.zeros(setup.design.size)
+    hessian = objective.derivatives(zeros)[2]
+    with trace.at_most(_MOST_STEPS):
+        solution = descend(
+            ExactNewton(),
+            lambda theta: Point(theta, *objective.evaluate(theta), hessian),
+            Penalty.none(basis.free),
+            zeros,
+            trace,
+        )
     return Estimate(
         estimator="ols",
-        theta=basis.to_terms(theta),
+        theta=basis.to_terms(solution.theta),
         trace=trace,
-        distance=distance,
+        distance=solution.distance,
         aliased=basis.aliased,
-        curvature=Curvature(basis, theta, matrix),
+        curvature=Curvature(basis, solution.theta, hessian),
     )

@@ -5,7 +5,7 @@ through the penalty. The folds walk the path together, and stop once the curve h
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def choose_penalty(
     report: Reporter,
 ) -> tuple[PenaltyPath, Floats, float | None]:
     """Also gives coefficients near the chosen optimum, and any penalty at which a fold failed to converge."""
-    exempt = restraint._replace(free=restraint.free & ~setup.penalized)
+    exempt = replace(restraint, free=restraint.free & ~setup.penalized)
     start = held(null_start(setup), restraint)
     if setup.options.unpenalized or setup.objective.offset is not None:
         start = whole.minimize(exempt, start, Trace(_FOLD_TOL, _START_ITERATIONS, report.part(0, 0))).theta
@@ -105,13 +105,13 @@ def _fold(
     )
     plain = objective = whole.objective.only(*fitted)
     if setup.options.class_weight or objective.design is not setup.design:
-        plain = Objective(setup.design, np.ones(setup.design.rows) if weight is None else weight).only(
-            *fitted
-        )
+        plain = replace(
+            setup.objective, weight=np.ones(setup.design.rows) if weight is None else weight
+        ).only(*fitted)
     spread = measure_spread(plain, np.append(0, setup.schema.term_means), own_means=False)
-    restraint = restraint._replace(free=restraint.free & ((spread > 0) | (setup.spread == 0)))
+    restraint = replace(restraint, free=restraint.free & ((spread > 0) | (setup.spread == 0)))
     minimizer, start = Minimizer(objective, whole.solver, whole), held(start, restraint)
-    held_out_weight = float(np.sum(np.abs(setup.objective.signed_weight[held_out[0]]) * held_out[1]))
+    held_out_weight = float(np.sum(setup.objective.weight[held_out[0]] * held_out[1]))
     return _Fold(minimizer, whole.objective.only(*held_out), held_out_weight, restraint, spread, start, start)
 
 

@@ -82,7 +82,7 @@ def _fit(setup: Setup, trace: Trace) -> Estimate:
     trace.require_convergence(solution)
     theta = solution.theta
     if setup.options.l1_ratio == 1 and theta[1:].any():
-        theta = break_ties(setup, minimizer, penalty, theta)
+        theta = break_ties(setup, minimizer, penalty, solution)
     return Estimate(
         estimator="penalized",
         theta=basis.to_terms(theta),
@@ -114,7 +114,7 @@ def _minimize(minimizer: Minimizer, penalty: Penalty, theta: Floats, trace: Trac
         repeats = find_basis(minimizer.objective, faint, minimizer.sample)
         if repeats.null is None:
             break
-        root, narrowed = np.sqrt(penalty.ridge), penalty._replace(free=repeats.free | (penalty.free & ~faint))
+        root, narrowed = np.sqrt(penalty.ridge), replace(penalty, free=repeats.free | (penalty.free & ~faint))
         theta, warm = minimizer.minimize(narrowed, theta, trace, warm).theta, True
         theta = theta - repeats.null @ np.linalg.lstsq(repeats.null * root[:, None], root * theta)[0]
         # Rows that are fitted almost exactly curve the loss so little that the same ridge is felt after all.

@@ -13,6 +13,7 @@ from logitfit.fit.setup import Setup
 from logitfit.inputs.schema import CategoryFeature
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.solution import Solution
 
 # A term at 0 can take over an effect only if the loss pulls on it as hard as the penalty holds it.
 _NEARLY_TIED = 0.99
@@ -23,9 +24,10 @@ _ROUNDING = 1e-9
 _FLAT = 1e-11
 
 
-def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, theta: Floats) -> Floats:
+def break_ties(setup: Setup, minimizer: Minimizer, penalty: Penalty, solution: Solution) -> Floats:
     """Earlier terms take the effect, as under aliasing, except that a category's first level comes last."""
-    gradient = minimizer.gradient(theta)
+    theta, gradient = solution.theta, solution.gradient
+    assert gradient is not None
     pulled = np.abs(gradient) >= _NEARLY_TIED * penalty.lasso
     terms = np.flatnonzero(penalty.free & ((theta != 0) | pulled) | (np.arange(len(theta)) == 0))
     if len(terms) > MAX_HESSIAN_TERMS + 1:

@@ -1,0 +1,18 @@
+"""The memory that the steps of any fit take. `benchmarks/memory.py` checks the figures."""
+
+from logitfit.base.threads import CORES
+
+COMPILING_BYTES = 150 * 2**20
+TILE_ROWS = 512
+# The ranking that metrics are read from.
+METRICS_ROW_BYTES = 80
+
+
+def with_the_rest(size: float, rows: int) -> float:
+    """For what a rare path holds to the end of the fit: with the compiling and the metrics still to come."""
+    return size + min(size, COMPILING_BYTES) + rows * METRICS_ROW_BYTES
+
+
+def hessian_bytes(terms: int) -> int:
+    """Each thread sums its own, and the host factors a copy of the total."""
+    return (2 * CORES + 2) * 8 * terms**2 + CORES * 3 * 8 * TILE_ROWS * terms
