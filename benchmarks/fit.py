@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean
 
-import jax
 import numpy as np
 from glum import GeneralizedLinearRegressorCV
 from sklearn.linear_model import LogisticRegressionCV
@@ -18,6 +17,7 @@ from benchmarks.ours import bare_fit
 from benchmarks.peers import fastest_peer
 from benchmarks.problems import Problem, categorical, dense, standard_problems
 from benchmarks.timing import best_time, milliseconds, print_table
+from logitfit.engine import programs
 from logitfit.fit.feasibility import penalty_folds
 from logitfit.options import Hyperparameters, Spec
 
@@ -27,7 +27,7 @@ def against_peers(shrink: int) -> Iterator[list[str]]:
     for name, make in standard_problems(shrink).items():
         problem = make()
         problem.examples  # noqa: B018 (the columns are in memory before the clock starts)
-        jax.clear_caches()
+        programs.forget()
         began = time.perf_counter()
         equation = bare_fit(problem).equation
         cold, warm = time.perf_counter() - began, best_time(partial(bare_fit, problem))

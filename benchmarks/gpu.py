@@ -6,7 +6,6 @@ With no accelerator it runs small sizes on the CPU, which checks the script and 
 """
 
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,10 +17,8 @@ import torch
 from benchmarks.ours import bare_fit
 from benchmarks.problems import Problem, categorical, dense, zipf_sparse
 from benchmarks.timing import best_time, milliseconds, print_table
-from logitfit.engine import runtime
-from logitfit.engine.design import Design
 
-DEVICE, TORCH_DEVICE = ("cpu", "cpu") if runtime.has_only_cpus() else ("gpu", "cuda")
+DEVICE, TORCH_DEVICE = ("cpu", "cpu") if jax.default_backend() == "cpu" else ("gpu", "cuda")
 
 
 def _fit(problem: Problem, device: str = DEVICE, **options: object):
@@ -89,7 +86,7 @@ def large_float32(rows: int) -> Iterator[list[str]]:
     design, theta, objective = fitted.setup.design, fitted.estimate.theta, fitted.setup.objective
     yield [f"Fit of {rows:,} × 128 float32, with the copy", milliseconds(best_time(partial(_fit, problem)))]
     copy = best_time(
-        lambda: jax.block_until_ready(Design.build(design.encoded, design.layout, time.time).tiles)
+        lambda: jax.block_until_ready([shard.dense for shard in design.of(design.blocks).shards])
     )
     yield ["The copy from the host alone", milliseconds(copy)]
     probe = jax.device_put(np.ones(problem.numbers.size // 4, np.float32), design.layout.devices[0])

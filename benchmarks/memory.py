@@ -120,7 +120,7 @@ def admitting(file: Path, spec: Spec) -> Work:
 def fitting(file: Path, spec: Spec) -> Work:
     import jax
 
-    from logitd.models.service import pack
+    from logitd.registry.versions import pack
     from logitfit.training import train
 
     examples = examples_in(file)

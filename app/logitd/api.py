@@ -18,7 +18,6 @@ from logitd.aliases.routes import router as aliases
 from logitd.datasets.routes import router as datasets
 from logitd.evaluations.routes import router as evaluations
 from logitd.exports.routes import router as exports
-from logitd.files import sweep_local
 from logitd.health.routes import router as health
 from logitd.http.docs import DESCRIPTION, add_docs
 from logitd.http.errors import leave_errors_to_the_gate
@@ -27,9 +26,10 @@ from logitd.http.queries import refuse_unknown_options
 from logitd.inference_protocol.routes import router as inference_protocol
 from logitd.jobs.routes import router as jobs
 from logitd.models.routes import router as models
+from logitd.platform.files import sweep_local
+from logitd.platform.processes.budget import UNCLAIMED_BYTES, give_back
+from logitd.platform.processes.ledger import resident
 from logitd.predictions.routes import router as predictions
-from logitd.processes.budget import UNCLAIMED_BYTES, give_back
-from logitd.processes.ledger import resident
 from logitd.services import Services
 from logitfit.base.threads import CORES
 

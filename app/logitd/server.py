@@ -14,14 +14,14 @@ import sqlalchemy as sa
 import structlog
 import uvicorn
 
-from logitd.database.disk import draw_on_reserve, keep_reserve
-from logitd.database.engine import create_engine
-from logitd.database.migrate import NewerDatabaseError, migrate
 from logitd.http.access import is_loopback
-from logitd.logs import configure_logs
-from logitd.processes.children import Supervised, limit_heaps, stop_with_parent, yield_the_cpu
-from logitd.processes.ledger import WORKER_ROW, Ledger
-from logitd.settings import Settings
+from logitd.platform.database.disk import draw_on_reserve, keep_reserve
+from logitd.platform.database.engine import create_engine
+from logitd.platform.database.migrate import NewerDatabaseError, migrate
+from logitd.platform.logs import configure_logs
+from logitd.platform.processes.children import Supervised, limit_heaps, stop_with_parent, yield_the_cpu
+from logitd.platform.processes.ledger import WORKER_ROW, Ledger
+from logitd.platform.settings import Settings
 from logitfit.base.machine import cores
 
 log = structlog.get_logger()
@@ -78,8 +78,8 @@ def run_worker(settings: Settings, ledger: Ledger) -> None:
         yield_the_cpu()
     # JAX would otherwise take three quarters of a card's memory at its first use.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    from logitd.backend import open_backend
-    from logitd.processes.budget import Budget
+    from logitd.platform.backend import open_backend
+    from logitd.platform.processes.budget import Budget
     from logitd.worker.runner import Worker
 
     gc.freeze()

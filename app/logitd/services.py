@@ -12,14 +12,14 @@ from typing import Annotated, TypeVar, TypeVarTuple
 
 from fastapi import Depends, Request
 
-from logitd.backend import Backend, open_backend
-from logitd.jobs.queue import JobQueue
-from logitd.jobs.waiting import Waiters
-from logitd.models.cache import ModelCache
-from logitd.processes.budget import Budget
-from logitd.processes.helpers import Helpers
-from logitd.processes.ledger import Ledger, api_row
-from logitd.settings import MIB, Settings
+from logitd.platform.backend import Backend, open_backend
+from logitd.platform.processes.budget import Budget
+from logitd.platform.processes.helpers import Helpers
+from logitd.platform.processes.ledger import Ledger, api_row
+from logitd.platform.queue import JobQueue
+from logitd.platform.settings import MIB, Settings
+from logitd.platform.waiting import Waiters
+from logitd.registry.cache import ModelCache
 
 _FIRST_USE_BYTES = 24 * MIB
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from logitfit.base.record import Record
-from logitfit.inputs.schema import INTERCEPT
 from logitfit.model.records import Equation
+from logitfit.terms.encoding import INTERCEPT
 
 _LARGEST_EXPONENT = 709
 
@@ -32,10 +32,10 @@ def coefficient_table(
     table = []
     for row in range(1 + len(model.beta))[rows] if isinstance(rows, slice) else rows:
         term, estimate = (
-            (model.schema.terms[row - 1], model.beta[row - 1]) if row else (INTERCEPT, model.alpha)
+            (model.encoding.names[row - 1], model.beta[row - 1]) if row else (INTERCEPT, model.alpha)
         )
         error = model.covariance.std_errors[row] if model.covariance else None
-        has_odds = model.estimator != "ols" and estimate < _LARGEST_EXPONENT
+        has_odds = model.is_logistic and estimate < _LARGEST_EXPONENT
         wald = _wald(estimate, error, reach) if error else {}
         odds_ratio = math.exp(estimate) if has_odds else None
         table.append(Coefficient(term=term, estimate=estimate, odds_ratio=odds_ratio, **wald))

@@ -15,3 +15,10 @@ class TooLargeError(InputError):
 
 class FitError(LogitError):
     """The fit ran and gave no model that can be trusted."""
+
+
+class NewerFormatError(LogitError):
+    """What was stored cannot be read by this release."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} was written by a later release of logitd: upgrade this one to use it."

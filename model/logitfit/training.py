@@ -28,7 +28,6 @@ from logitfit.metrics.profile import profile_training
 from logitfit.metrics.threshold import choose_threshold
 from logitfit.model.records import Model, ModelMetrics, Timings
 from logitfit.options import Spec
-from logitfit.scoring.margins import probabilities
 
 
 def train(
@@ -42,12 +41,12 @@ def train(
     began, compiling_before = time.perf_counter(), programs.compile_seconds()
     report.part(0, 0, "loading")()
     training = prepare(examples, spec, limits)
-    schema = check(training, spec)
-    reserve_fit(training, spec, schema)
+    encoding = check(training, spec)
+    reserve_fit(training, spec, encoding)
     loaded = time.perf_counter()
 
     main_share = 0.9 / (1 + (0 if spec.validation is None else spec.validation.folds or 1))
-    fitted = fit(training, spec, schema, report.part(0, main_share))
+    fitted = fit(training, spec, encoding, report.part(0, main_share))
     setup, estimate, equation = fitted.setup, fitted.estimate, fitted.equation
     with runtime.fitting():
         found = uncertainty(setup, estimate)
@@ -59,7 +58,7 @@ def train(
 
     report.part(0.9, 1, "measuring")()
     scores = scores_of(equation, training)
-    chances = probabilities(equation, scores)
+    chances = equation.probabilities(scores)
     threshold = (
         held_out.threshold
         if held_out
@@ -67,10 +66,12 @@ def train(
     )
     with ThreadPoolExecutor(1) as beside:
         summary, ranges = beside.submit(summarise, training), beside.submit(ranges_of, training, spec)
-        metrics = measure(training.y, scores, training.weight, threshold, linear=estimate.estimator == "ols")
+        metrics = measure(training.y, scores, training.weight, threshold, equation.family)
     diagnostics = findings.diagnostics(fitted, scores)
     return Model(
-        schema=replace(schema, ranges=ranges.result()),
+        schema=replace(encoding.schema, ranges=ranges.result()),
+        terms=equation.terms,
+        family=equation.family,
         alpha=equation.alpha,
         beta=equation.beta,
         estimator=estimate.estimator,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from logitd.settings import GIB, MIB, Settings
+from logitd.platform.settings import GIB, MIB, Settings
 from tests.support.servers import find_program
 
 VALIDATE = Path(sys.executable).with_name("kubernetes-validate")

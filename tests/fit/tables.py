@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from logitfit.data import Examples, Matrix
 from logitfit.options import Hyperparameters, Spec
-from logitfit.scoring.margins import margins
+from logitfit.scoring.margins import Effects
 from logitfit.scoring.reader import read_inputs
 from logitfit.training import train
 
@@ -69,7 +69,7 @@ def theta(model):
 def log_odds(model, data):
     rows = Matrix(data) if isinstance(data, np.ndarray) else pa.Table.from_pandas(pd.DataFrame(data))
     reading = read_inputs(model.schema, rows)
-    return margins(model, reading.inputs, reading.offset)
+    return Effects(model).margins(reading.inputs, reading.offset)
 
 
 def dummies(data, drop_first=True):

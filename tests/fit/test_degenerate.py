@@ -222,7 +222,7 @@ def test_the_ridge_for_a_wide_table_is_the_one_that_can_be_asked_for():
     data = frame(40).assign(code=[f"c{row % 38}" for row in range(40)])
     options = {"features": [*FEATURES, "code"], "validation": Validation(folds=2)}
     chosen, asked = fit_table(data, **options), fit_table(data, penalty="cv", **options)
-    assert "plan[basic]" in chosen.schema.terms
+    assert "plan[basic]" in chosen.encoding.names
     assert theta(chosen) == pytest.approx(theta(asked))
     assert chosen.metrics.validation.log_loss == pytest.approx(asked.metrics.validation.log_loss)
 

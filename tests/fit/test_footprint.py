@@ -8,7 +8,6 @@ import pytest
 from scipy import sparse
 
 from logitfit.data import Examples, Matrix
-from logitfit.engine.layout import round_up
 from logitfit.fit import footprint
 from logitfit.fit.feasibility import check
 from logitfit.inputs.prepare import prepare
@@ -54,10 +53,6 @@ def test_the_estimate_grows_with_the_work():
 
 def test_a_matrixs_empty_columns_cost_less_than_full_ones():
     assert estimate(hashed(500), penalty=0.1) < estimate(hashed(50_000), penalty=0.1) - 20 * MIB
-
-
-def test_the_estimate_pads_columns_as_the_engine_does():
-    assert all(footprint._padded(width) == round_up(width) for width in range(3000))
 
 
 def test_the_estimate_needs_no_jax_and_the_machines_limits_no_numpy():

@@ -32,8 +32,8 @@ def test_release_drops_the_spare_buffer():
 @on_linux
 def test_a_recycled_buffer_drops_the_pages_that_will_not_be_written():
     memory.release()
-    memory.recycled(128 * MIB, 128 * MIB, shards=2)[:: 8 * MIB] = 1
+    memory.recycled(128 * MIB, 128 * MIB)[:: 8 * MIB] = 1
     spare = memory._spare[0]
-    array = memory.recycled(128 * MIB, 32 * MIB, shards=2)
+    array = memory.recycled(128 * MIB, 32 * MIB)
     assert array.base.obj is spare
-    assert not array.reshape(2, -1)[:, 16 * MIB :: 8 * MIB].any()
+    assert not array[32 * MIB :: 8 * MIB].any()

@@ -128,7 +128,7 @@ def test_the_stored_covariance_gives_each_rows_variance(fit_intercept):
     covariance = np.zeros((3, 3))
     covariance[np.tril_indices(3)] = model.covariance.centred
     covariance += np.tril(covariance, -1).T
-    centred = sm.add_constant(values - model.schema.term_means)
+    centred = sm.add_constant(values - model.encoding.means)
     want = ((design @ glm(design).fit(tol=1e-13).cov_params()) * design).sum(axis=1)
     assert ((centred @ covariance) * centred).sum(axis=1) == pytest.approx(want, rel=1e-5)
 

@@ -29,7 +29,7 @@ def with_gaps(seed):
 
 
 def assert_same(one, other):
-    assert one.schema.terms == other.schema.terms
+    assert one.encoding.names == other.encoding.names
     assert theta(one) == pytest.approx(theta(other), abs=2e-6)
     assert one.metrics.train.log_loss == pytest.approx(other.metrics.train.log_loss, rel=1e-5)
     if one.covariance or other.covariance:

@@ -67,7 +67,7 @@ def test_identifiers_and_timestamps_are_named_whatever_they_are_called():
     }
     model = fit_table({**data, "y": labels(0.5)})
     assert "in 'ref', 'time', 'seen', 'order_time', 'case', as" in warning_about(model, "identifier")
-    assert model.schema.terms == list(data)
+    assert model.encoding.names == list(data)
 
 
 @pytest.mark.parametrize("rows", [100, 400])

@@ -166,7 +166,7 @@ def test_a_lasso_on_repeated_terms_has_one_answer(penalty, standardize):
         again = fit_table(rows, **options, **other)
         assert theta(again) == pytest.approx(theta(model), abs=1e-5)
         assert np.array_equal(theta(again) == 0, theta(model) == 0)
-    beta = dict(zip(model.schema.terms, model.beta, strict=True))
+    beta = dict(zip(model.encoding.names, model.beta, strict=True))
     assert beta["smoker[no]"] == beta["tier[low]"] == beta["tier[top]"] == 0 < beta["smoker[yes]"]
     if standardize:
         assert beta["twin"] == 0 < beta["age"]

@@ -11,9 +11,9 @@ from logitfit.errors import InputError
 from logitfit.exports.onnx_graph import to_onnx
 from logitfit.exports.sql import to_sql
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.model.records import Equation
 from tests.outputs.engines import open_onnx, run_onnx, sql_engine
 from tests.outputs.examples import AMOUNT, PLAN, TYPES, awkward_rows
+from tests.support.equations import equation_of
 from tests.support.service import refused
 
 DIALECTS = ["sqlite", "postgresql", "duckdb"]
@@ -39,7 +39,7 @@ def run_export(api, engine, request):
 @pytest.fixture
 def run_equation(engine, request):
     def run(features, beta, rows, alpha=0.0):
-        model = Equation(schema=Schema(features=features), alpha=alpha, beta=list(beta), estimator="mle")
+        model = equation_of(Schema(features=features), alpha=alpha, beta=list(beta))
         types = {feature.name: feature.type.replace("category", "text") for feature in features}
         if engine == "onnx":
             return run_onnx(to_onnx(model, "test"), types, rows)
@@ -194,9 +194,7 @@ def test_a_model_of_unnamed_numbers_takes_one_onnx_matrix(api):
 
 
 def equation(*names):
-    return Equation(
-        schema=Schema(features=numbers(*names)), alpha=0, beta=[1.0] * len(names), estimator="mle"
-    )
+    return equation_of(Schema(features=numbers(*names)), alpha=0, beta=[1.0] * len(names))
 
 
 def test_sqlite_does_not_take_an_absent_column_for_a_string(request):

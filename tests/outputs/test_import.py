@@ -75,7 +75,11 @@ def test_each_kind_of_fit_can_be_imported(api, options):
         (["positive"], REMOVED, "positive"),
         (["positive"], "no", "two labels"),
         (["threshold"], 2, "threshold"),
-        (["format_version"], 3, "format_version"),
+        (["format_version"], 3, "later release"),
+        (["terms"], REMOVED, "terms"),
+        (["terms", 0, "inputs", 0], "stranger", "terms"),
+        (["terms", 0, "kind"], "category", "kind"),
+        (["family"], "linear", "family"),
         (["format_version"], REMOVED, "format_version"),
         (["name"], "../up", "name"),
         (["surprise"], 1, "surprise"),
@@ -177,6 +181,8 @@ def test_an_edited_equation_keeps_none_of_the_old_models_figures(api, exported, 
 
 def test_a_feature_can_be_edited_out(api, exported):
     edited = changed(changed(exported, ["schema", "features", 1], REMOVED), ["beta", 2], REMOVED)
+    refused(api.post("/models/import?name=edited", json=edited), "terms")
+    edited = changed(edited, ["terms", 1], REMOVED)
     assert "select" not in ok(api.post("/models/import?name=edited", json=edited), 201)["terms"]
 
 

@@ -11,6 +11,7 @@ from logitfit.inputs.schema import NumberFeature, Schema
 from logitfit.report.charts import round_axis
 from logitfit.report.page import render_report
 from logitfit.report.terms import MOST_TERMS, odds
+from logitfit.terms.matrix import MatrixTerm
 from tests.outputs.examples import MARKUP, PLAN, awkward_request
 from tests.support.servers import find_program
 from tests.support.service import ok, refused
@@ -43,7 +44,7 @@ def widened(api, model, width):
     _, narrow = read_export(api.get(f"/models/{model['ref']}/export").content)
     features = [NumberFeature(name=f"a_rather_long_feature_name_{index}", mean=0.0) for index in range(width)]
     beta = np.linspace(0, 1, width).tolist()
-    return replace(narrow, schema=Schema(features=features), beta=beta, covariance=None)
+    return replace(narrow, schema=Schema(features=features), terms=[MatrixTerm()], beta=beta, covariance=None)
 
 
 def test_the_report_has_its_parts_in_order(api, awkward):

@@ -10,7 +10,8 @@ import pytest
 from logitd.exports.service import read_export
 from logitfit.exports.consistency import check_findings
 from logitfit.metrics import profile
-from logitfit.metrics.small_bins import hide_small_bins
+from logitfit.model.small_bins import hide_small_bins
+from logitfit.model.upgrade import upgraded
 from logitfit.report.figures import feature_charts
 from logitfit.report.page import render_report
 from tests.fit.tables import fit_table
@@ -41,7 +42,7 @@ def fit_as_released(monkeypatch):
             patch.setattr(profile, "without_small", lambda bins, _: bins)
             model = fit_table(data, **options)
         assert "two" in rated(model)
-        return replace(model, format_version=1, profile=replace(model.profile, fewest_rows=0))
+        return upgraded(replace(model, format_version=1, profile=replace(model.profile, fewest_rows=0)))
 
     return fit
 

@@ -7,9 +7,9 @@ import pytest
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.model.records import Equation
 from logitfit.scoring.scorer import ScoreOptions, Scorer
 from logitfit.values.spelling import Spelling
+from tests.support.equations import equation_of
 
 SCHEMA = Schema(
     features=[
@@ -32,7 +32,7 @@ SCHEMA = Schema(
 )
 SECRETS = ["oncology", "psychiatry", "£", "withheld", "relapse", "surname", "above 1", "197", "198"]
 SECRETS += ["321", "3.21", "345", "456", "543", "567", "765"]
-SCORER = Scorer(Equation(schema=SCHEMA, alpha=0, beta=[0.0] * 5, estimator="mle"))
+SCORER = Scorer(equation_of(SCHEMA, alpha=0, beta=[0.0] * 5))
 SOUND = {"ward": "Oncology", "fee": "5000", "rate": "40%", "born": "01/02/1980", "shift": "0"}
 
 

@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 from logitfit.data import Matrix
 from logitfit.metrics.bins import decile_edges
 from logitfit.metrics.profile import MAX_FEATURES, profile_training
-from logitfit.scoring.margins import margins, probabilities
+from logitfit.scoring.margins import Effects
 from logitfit.values.columns import TrainingSet
 from tests.scoring.test_scorer import numeric
 from tests.support.service import ok, refused
@@ -119,7 +119,9 @@ def test_bins_part_even_a_lopsided_column(values, edges):
 
 def profile(equation, values, y):
     training = TrainingSet(inputs=Matrix(values), y=y)
-    return profile_training(equation, training, probabilities(equation, margins(equation, training.inputs)))
+    return profile_training(
+        equation, training, equation.probabilities(Effects(equation).margins(training.inputs))
+    )
 
 
 def test_a_sample_of_sorted_rows_with_rare_positives_stands_for_all_of_them():

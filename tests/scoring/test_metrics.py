@@ -113,7 +113,7 @@ def test_the_slope_is_found_from_badly_calibrated_scores():
 
 def test_linear_scores_are_clipped_for_losses_and_not_for_ranks():
     y, scores = np.array([False, True, False, True]), np.array([-0.5, -0.2, 0.4, 1.5])
-    got = measure(y, scores, None, 0.5, linear=True)
+    got = measure(y, scores, None, 0.5, family="linear")
     assert got.auc == reference.roc_auc_score(y, scores)
     assert got.brier == pytest.approx(reference.brier_score_loss(y, scores.clip(0, 1)))
     assert got.log_loss == pytest.approx(reference.log_loss(y, scores.clip(0, 1)))

@@ -13,8 +13,8 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import logit
 
-from logitd.settings import Settings
-from logitd.storage import FolderStorage
+from logitd.platform.settings import Settings
+from logitd.platform.storage import FolderStorage
 from tests.support.service import Service, ok, refused, wait_until
 
 CSV, PARQUET = "text/csv", "application/vnd.apache.parquet"

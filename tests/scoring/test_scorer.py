@@ -14,10 +14,12 @@ from scipy.stats import norm
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.model.records import Covariance, Equation
-from logitfit.scoring.margins import margins, recode
+from logitfit.inputs.selection import recode
+from logitfit.model.records import Covariance
+from logitfit.scoring.margins import Effects
 from logitfit.scoring.scorer import ScoreOptions, Scorer
 from logitfit.values.columns import CategoryColumn, NumberColumn
+from tests.support.equations import equation_of
 
 SCHEMA = Schema(
     features=[
@@ -33,7 +35,7 @@ SCHEMA = Schema(
 BETA = np.array([0.5, -1.0, 0.3, 0.02, -0.7, 0.1, 0.9, -0.4])
 ROOT = np.random.default_rng(0).normal(size=(9, 9)) / 30
 COVARIANCE = Covariance(type="model", std_errors=[], centred=(ROOT @ ROOT.T)[np.tril_indices(9)].tolist())
-EQUATION = Equation(schema=SCHEMA, alpha=-0.3, beta=BETA.tolist(), estimator="mle", covariance=COVARIANCE)
+EQUATION = equation_of(SCHEMA, alpha=-0.3, beta=BETA.tolist(), covariance=COVARIANCE)
 TABLE = pa.table(
     {
         "debt": [1.0, 5.0, None, 0.0],
@@ -64,7 +66,7 @@ def score(equation, rows, **options):
 def numeric(beta, means=None, **fields):
     means = np.zeros(len(beta)) if means is None else means
     features = [NumberFeature(name=f"x{index}", mean=mean) for index, mean in enumerate(means)]
-    return Equation(schema=Schema(features=features), alpha=0.25, beta=list(beta), estimator="mle", **fields)
+    return equation_of(Schema(features=features), alpha=0.25, beta=list(beta), **fields)
 
 
 def as_table(values):
@@ -100,7 +102,7 @@ def test_contributions_are_each_features_distance_from_the_average():
 
 
 def test_the_linear_model_scores_clipped():
-    scores = score(replace(numeric([1.0]), estimator="ols"), Matrix(np.array([[-3], [0.5], [3]])))
+    scores = score(replace(numeric([1.0]), family="linear"), Matrix(np.array([[-3], [0.5], [3]])))
     assert scores.probabilities.tolist() == [0, 0.75, 1]
 
 
@@ -155,6 +157,6 @@ def test_long_input_is_cut_into_batches_that_count_rows_from_its_start():
 
 def test_recode_gives_a_level_that_a_fold_never_saw_the_average():
     plan = CategoryColumn("plan", np.array([0, 1, 2, 4]), ["a", "aa", "b", "c"])
-    equation = replace(EQUATION, schema=Schema(features=SCHEMA.features[:1]), beta=BETA[:3].tolist())
+    equation = equation_of(Schema(features=SCHEMA.features[:1]), alpha=-0.3, beta=BETA[:3].tolist())
     inputs = recode(equation.schema, [NumberColumn("other", np.zeros(4)), plan])
-    assert margins(equation, inputs) + 0.3 == pytest.approx([0.5, MEANS[:3] @ BETA[:3], 0, 0.3])
+    assert Effects(equation).margins(inputs) + 0.3 == pytest.approx([0.5, MEANS[:3] @ BETA[:3], 0, 0.3])

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from logitd.backend import open_backend
-from logitd.settings import Settings
+from logitd.platform.backend import open_backend
+from logitd.platform.settings import Settings
 from tests.support.examples import TOY
 from tests.support.service import Service
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitd.checksums import append_checksum, content_of, is_intact
+from logitd.platform.checksums import append_checksum, content_of, is_intact
 from tests.support.examples import SLOPE, TOY, TOY_CSV, slow
 from tests.support.service import Process, Service, ok, refused
 from tests.support.stacks import Stack

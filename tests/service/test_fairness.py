@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from logitd.backend import open_backend
-from logitd.database.migrate import migrate
-from logitd.jobs.queue import JobQueue
-from logitd.jobs.waiting import Waiters
-from logitd.settings import Settings
+from logitd.platform.backend import open_backend
+from logitd.platform.database.migrate import migrate
+from logitd.platform.queue import JobQueue
+from logitd.platform.settings import Settings
+from logitd.platform.waiting import Waiters
 from logitd.worker import fitting
 from logitfit.base.progress import Progress
 from tests.support.examples import ENDLESS, TOY

@@ -12,11 +12,11 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from logitd.database.migrate import migrate
-from logitd.database.tables import counters, jobs, new_id, versions
 from logitd.jobs import states
-from logitd.models.service import Packed
-from logitd.problems import Problem
+from logitd.platform.database.migrate import migrate
+from logitd.platform.database.tables import counters, jobs, new_id, versions
+from logitd.platform.problems import Problem
+from logitd.registry.versions import Packed
 from logitfit.base.progress import Progress
 
 WORKERS = st.sampled_from("abc")

@@ -13,13 +13,13 @@ import pytest
 
 from logitd.http.intake import Counted, Intake
 from logitd.jobs import states
-from logitd.problems import Problem
-from logitd.processes import budget as budgets
-from logitd.processes import ledger as ledgers
-from logitd.processes.budget import Budget, patience
-from logitd.processes.helpers import Helpers
-from logitd.processes.ledger import WORKER_ROW, Ledger, Shortage, api_row
-from logitd.settings import GIB, MIB, Settings
+from logitd.platform.problems import Problem
+from logitd.platform.processes import budget as budgets
+from logitd.platform.processes import ledger as ledgers
+from logitd.platform.processes.budget import Budget, patience
+from logitd.platform.processes.helpers import Helpers
+from logitd.platform.processes.ledger import WORKER_ROW, Ledger, Shortage, api_row
+from logitd.platform.settings import GIB, MIB, Settings
 from logitd.worker import fitting
 from logitfit.base.memory import reserve
 from tests.support.examples import TOY, TOY_CSV

@@ -4,14 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from logitd.database.migrate import migrate
-from logitd.models import cache as caches
-from logitd.models.cache import ModelCache
-from logitd.models.document import BYTES_IN_MEMORY, Document
-from logitd.models.service import pack, publish
-from logitd.models.version import model_of
-from logitd.processes.budget import Budget
-from logitd.processes.ledger import Ledger
+from logitd.platform.database.migrate import migrate
+from logitd.platform.processes.budget import Budget
+from logitd.platform.processes.ledger import Ledger
+from logitd.registry import cache as caches
+from logitd.registry.cache import ModelCache
+from logitd.registry.document import BYTES_IN_MEMORY, Document
+from logitd.registry.version import model_of
+from logitd.registry.versions import pack, publish
 from logitfit.data import Examples, Matrix
 from logitfit.inputs.schema import CategoryFeature, NumberFeature
 from logitfit.model.records import Covariance
@@ -98,7 +98,7 @@ def test_a_wide_model_reads_back_as_it_was_stored(backend, model, monkeypatch):
         negative="no",
         covariance=Covariance(type="model", std_errors=[None, 0.1], centred=[1 / 3, -1e-300, 7.0]),
     )
-    monkeypatch.setattr("logitd.models.service._PART_BYTES", 100_000)
+    monkeypatch.setattr("logitd.registry.versions._PART_BYTES", 100_000)
     migrate(backend.database)
     cache = new_cache(backend, 9, 2**30)
     document = cache.fetch(publish(backend, "m", pack(wide))).document

@@ -79,7 +79,7 @@ def test_logs_are_json_with_request_ids_and_no_values_or_keys(keyed):
 def test_an_unexpected_error_is_logged_without_its_message(fault):
     script = (
         "import structlog, threading\n"
-        "from logitd.logs import configure_logs; from logitd.settings import Settings\n"
+        "from logitd.platform.logs import configure_logs; from logitd.platform.settings import Settings\n"
         f"configure_logs(Settings())\n{fault}"
     )
     logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr

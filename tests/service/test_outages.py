@@ -7,7 +7,7 @@ import psutil
 import psycopg
 import pytest
 
-from logitd.worker.roster import Pulse
+from logitd.platform.roster import Pulse
 from tests.drills.hangs import drill
 from tests.support.examples import TOY, TOY_CSV, slow
 from tests.support.service import Service, ok, refused, wait_until

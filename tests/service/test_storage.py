@@ -10,11 +10,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from logitd import files
-from logitd.backend import open_backend
-from logitd.database.migrate import NewerDatabaseError, migrate
-from logitd.database.tables import datasets, metadata
-from logitd.settings import Settings
+from logitd.platform import files
+from logitd.platform.backend import open_backend
+from logitd.platform.database.migrate import NewerDatabaseError, migrate
+from logitd.platform.database.tables import datasets, metadata
+from logitd.platform.settings import Settings
 from tests.drills.store_folder import STORED, copy_folder
 from tests.support.examples import SLOPE, TOY, TOY_CSV, YS
 from tests.support.service import Process, Service, ok, refused

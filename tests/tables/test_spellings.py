@@ -18,6 +18,7 @@ from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
 from logitfit.options import Spec
 from logitfit.scoring.reader import read_inputs
 from logitfit.values.arrays import table_of_json
+from tests.support.equations import names_of
 from tests.tables.samples import (
     as_arrow,
     as_parquet,
@@ -202,7 +203,7 @@ def test_codes_that_spell_one_number_stay_apart(stored, scored, levels):
 def test_a_level_that_is_a_quantity_matches_any_spelling(stored):
     schema = schema_of(stored(labelled(["0.50", "1.5", "2.0"])), categorical=["x"], reference={"x": 0.5})
     assert sent(schema, [0.5, "0.5", "1,50", "2"]) == ["0.50", "0.50", "1.5", "2"]
-    assert schema.terms == ["x[1.5]", "x[2]"]
+    assert names_of(schema) == ["x[1.5]", "x[2]"]
 
 
 def test_a_large_upload_that_kept_only_numbers_gives_no_codes(stored):
@@ -261,7 +262,7 @@ def test_a_word_is_one_level_in_any_case_or_width(stored):
 
 def test_true_and_false_take_one_and_zero(stored):
     schema = schema_of(stored(labelled(["TRUE", "false", "1", "0"])))
-    assert (schema.terms, sent(schema, [1, 0.0, "1", False])) == (["x[true]"], ["true", "false"] * 2)
+    assert (names_of(schema), sent(schema, [1, 0.0, "1", False])) == (["x[true]"], ["true", "false"] * 2)
 
 
 @pytest.mark.parametrize("save", [as_parquet, as_arrow])
@@ -271,7 +272,7 @@ def test_an_ordered_categorical_keeps_its_order(stored, save):
     )
     table = pa.Table.from_pandas(pd.DataFrame({"x": grades, "y": [0, 1] * 6}))
     for rows in (table, stored(save(table))):
-        assert schema_of(rows).terms == ["x[mid]", "x[high]", "x[(missing)]"]
+        assert names_of(schema_of(rows)) == ["x[mid]", "x[high]", "x[(missing)]"]
 
 
 def test_mixed_tickets_and_cabins_are_identifiers_but_typed_units_are_a_fault(stored):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from logitd.problems import shorten
+from logitd.platform.problems import shorten
 from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema
 from logitfit.model.records import Equation
 from logitfit.values.levels import TRUTHS, is_number

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Path, Query
 from logitd.aliases import service
 from logitd.aliases.schemas import Alias, Move, PastMove, Rollback
 from logitd.http.paging import Page, PagingDep
-from logitd.models.refs import NAME_PATTERN
+from logitd.registry.refs import NAME_PATTERN
 from logitd.services import ServicesDep
 
 router = APIRouter(prefix="/models/{name}/aliases", tags=["Aliases"])

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from logitd.models.refs import MAX_VERSION
+from logitd.registry.refs import MAX_VERSION
 
 
 class Rollback(BaseModel):

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from logitd.aliases.compatibility import differences
 from logitd.aliases.schemas import Alias, Move, PastMove, Rollback
-from logitd.database.engine import upsert
-from logitd.database.tables import AnyRow, alias_moves, aliases
 from logitd.http.paging import Page, Paging
-from logitd.models.refs import LATEST, PRODUCTION, Ref
-from logitd.models.service import lock_name, no_alias, require_name, resolve
-from logitd.problems import Problem
+from logitd.platform.database.engine import upsert
+from logitd.platform.database.tables import AnyRow, alias_moves, aliases
+from logitd.platform.problems import Problem
+from logitd.registry.refs import LATEST, PRODUCTION, Ref
+from logitd.registry.versions import lock_name, no_alias, require_name, resolve
 from logitd.services import Services
 
 _RECENT_MOVES = Paging(limit=200, cursor=None)

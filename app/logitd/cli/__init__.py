@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from logitd.settings import Settings
+    from logitd.platform.settings import Settings
 
 app = typer.Typer(
     help="Train and serve logistic regression.",
@@ -52,7 +52,7 @@ def worker(data_dir: DataDir = None) -> None:
 def _settings(options: dict[str, Any]) -> "Settings":
     from pydantic import ValidationError
 
-    from logitd.settings import Settings
+    from logitd.platform.settings import Settings
 
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})

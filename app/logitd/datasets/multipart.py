@@ -5,7 +5,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.types import Message, Receive
 
-from logitd.problems import Problem
+from logitd.platform.problems import Problem
 
 _ONE_FILE = "A multipart upload must have just one part, named `file`. Options go in the query."
 

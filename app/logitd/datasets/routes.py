@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from logitd.database.tables import datasets
 from logitd.datasets.multipart import FilePart
 from logitd.datasets.schemas import Dataset, ReadQuery
 from logitd.datasets.service import add_dataset, find_dataset, remove_dataset
 from logitd.http.bodies import Scratch
 from logitd.http.paging import Page, PagingDep
 from logitd.payloads.schemas import DATASET_ID
+from logitd.platform.database.tables import datasets
 from logitd.services import ServicesDep
 from logitfit.files.formats import is_packed
 from logitfit.files.ingest import ingest

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from logitd.backend import Backend
-from logitd.checksums import append_checksum, content_of
-from logitd.database.disk import draw_on_reserve
-from logitd.database.tables import datasets, new_id
-from logitd.files import release_dataset
-from logitd.problems import Problem
-from logitd.storage import dataset_key
+from logitd.platform.backend import Backend
+from logitd.platform.checksums import append_checksum, content_of
+from logitd.platform.database.disk import draw_on_reserve
+from logitd.platform.database.tables import datasets, new_id
+from logitd.platform.files import release_dataset
+from logitd.platform.problems import Problem
+from logitd.platform.storage import dataset_key
 from logitfit.base.wording import quoted
 from logitfit.data import Rows
 from logitfit.files.stored import read_rows

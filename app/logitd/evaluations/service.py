@@ -4,21 +4,20 @@ import orjson
 
 from logitd.evaluations.schemas import EvaluationReply
 from logitd.http.replies import Outcome, Workspace
-from logitd.models.version import Version
 from logitd.predictions.request import Body
-from logitd.predictions.served import Served, loaded
+from logitd.predictions.served import Served
 from logitfit.metrics.evaluate import EvaluationOptions, evaluate
 from logitfit.scoring.scorer import ScoreOptions
 
 
 def write_evaluation(
-    model: Served | Version,
+    served: Served,
     options: EvaluationOptions,
     body: Body,
     dataset: Path | None,
     workspace: Workspace,
 ) -> Outcome:
-    served, examples = loaded(model), body.examples(dataset)
+    examples = body.examples(dataset)
     workspace.spend(examples.rows, served.scorer.cells_per_row(examples.rows, ScoreOptions()))
     found = evaluate(served.model, served.scorer, examples, options)
     reply = EvaluationReply(

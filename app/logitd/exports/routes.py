@@ -10,10 +10,10 @@ from logitd.exports.schemas import MEDIA_TYPES, ExportedModel, Format
 from logitd.http.bodies import Scratch
 from logitd.http.docs import schema_of
 from logitd.http.replies import respond
-from logitd.models.refs import NAME_PATTERN
 from logitd.models.routes import RefPath, get_model
 from logitd.models.schemas import ModelReply
-from logitd.problems import Problem
+from logitd.platform.problems import Problem
+from logitd.registry.refs import NAME_PATTERN
 from logitd.services import ServicesDep
 from logitfit.exports.dialects import DialectName
 

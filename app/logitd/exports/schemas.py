@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from logitd.models.refs import Name
+from logitd.registry.refs import Name
 from logitfit.base.record import Label
 from logitfit.exports.edits import Seal
 from logitfit.model.records import Model

@@ -11,21 +11,22 @@ from pydantic import TypeAdapter
 
 from logitd.exports.schemas import MEDIA_TYPES, ExportedModel, Format
 from logitd.http.replies import Outcome, Workspace
-from logitd.models.service import Packed, pack, publish
-from logitd.models.version import Version
 from logitd.payloads.body import body_bytes
 from logitd.payloads.decoding import reserve_for_parsing
-from logitd.processes.budget import patience
-from logitd.processes.helper import Output
+from logitd.platform.processes.budget import patience
+from logitd.platform.processes.helper import Output
+from logitd.registry.document import require_format
+from logitd.registry.version import Version
+from logitd.registry.versions import Packed, pack, publish
 from logitd.services import Services
 from logitfit.base.memory import reserve
-from logitfit.errors import TooLargeError
+from logitfit.errors import InputError, NewerFormatError, TooLargeError
 from logitfit.exports.consistency import check_equation, check_findings
 from logitfit.exports.dialects import DialectName
 from logitfit.exports.edits import as_edited, seal_of
 from logitfit.exports.sql import to_sql
-from logitfit.metrics.small_bins import hide_small_bins
 from logitfit.model.records import Model
+from logitfit.model.upgrade import upgraded, with_terms
 from logitfit.report.page import render_report
 
 _EXPORTED_MODEL = TypeAdapter(ExportedModel)
@@ -42,8 +43,7 @@ def write_report(version: Version, workspace: Workspace) -> Outcome:
 def write_export(version: Version, form: Format, dialect: DialectName, workspace: Workspace) -> Outcome:
     model = _model_for(version, form)
     if form == "json":
-        whole = replace(model, format_version=2, covariance=version.document.covariance())
-        parts = _parts(hide_small_bins(whole))
+        parts = _parts(replace(model, covariance=version.document.covariance()))
         exported = ExportedModel(**parts, name=version.name, version=version.version, seal=seal_of(model))
         reserve(3 * version.document.size, "Exporting the model")
         content = _EXPORTED_MODEL.dump_json(exported)
@@ -72,13 +72,17 @@ def _outcome(version: Version, form: str, disposition: str) -> Outcome:
 
 def read_export(content: bytes) -> tuple[str, Model]:
     reserve_for_parsing(content)
+    try:
+        require_format(content)
+    except NewerFormatError as error:
+        raise InputError(str(error)) from None
     exported = _EXPORTED_MODEL.validate_json(content, strict=True)
-    model = Model(**_parts(exported))
+    model = with_terms(Model(**_parts(exported)))
     check_equation(model)
     if exported.format_version > 1:
         model = as_edited(model, exported.seal)
     check_findings(model)
-    return exported.name, model
+    return exported.name, upgraded(model)
 
 
 def pack_export(body: bytes | Path, most_terms: int, output: IO[bytes]) -> tuple[str, dict[str, Any]]:

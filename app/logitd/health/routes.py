@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
 from logitd.health.service import exposition, is_ready
-from logitd.problems import Problem
+from logitd.platform.problems import Problem
 from logitd.services import ServicesDep
 
 router = APIRouter(tags=["Operation"])

@@ -10,11 +10,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.concurrency import run_in_threadpool
 
-from logitd.backend import Backend
-from logitd.database.tables import counters, jobs
 from logitd.jobs.states import ENDINGS
+from logitd.platform.backend import Backend
+from logitd.platform.database.tables import counters, jobs
+from logitd.platform.roster import live_workers
 from logitd.services import Services
-from logitd.worker.roster import live_workers
 
 
 async def is_ready(services: Services) -> bool:

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
-from logitd.problems import Problem
-from logitd.settings import Settings
+from logitd.platform.problems import Problem
+from logitd.platform.settings import Settings
 
 _OPEN = ("/health/", "/v2/health/", "/swagger/")
 _OPEN_PAGES = ("/", "/docs", "/openapi.json")

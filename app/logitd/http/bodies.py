@@ -10,7 +10,7 @@ from typing import Self
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from logitd.storage import Storage
+from logitd.platform.storage import Storage
 
 # Up to this size, parsing costs less than handing the body to another process.
 SMALL_BODY = 2**20

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from logitd.http.access import is_open
 from logitd.http.errors import PROBLEM_JSON
-from logitd.problems import ProblemDocument
-from logitd.settings import Settings
+from logitd.platform.problems import ProblemDocument
+from logitd.platform.settings import Settings
 
 DESCRIPTION = """Train and serve logistic regression.
 

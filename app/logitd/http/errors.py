@@ -5,7 +5,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from logitd.problems import Problem, invalid_fields
+from logitd.platform.problems import Problem, invalid_fields
 
 PROBLEM_JSON = "application/problem+json"
 

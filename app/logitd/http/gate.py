@@ -14,12 +14,12 @@ import structlog
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitd.health.metrics import request_timer
 from logitd.http.access import Access, is_open, is_scoring
 from logitd.http.bodies import declared_length
 from logitd.http.errors import problem_response
 from logitd.http.intake import Counted, Intake, release_body
-from logitd.problems import Problem, as_problem
+from logitd.platform.metrics import request_timer
+from logitd.platform.problems import Problem, as_problem
 from logitd.services import Services
 
 Shortcut = Callable[[Services, Scope, Receive, Send], Awaitable[None]]

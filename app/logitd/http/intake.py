@@ -3,8 +3,8 @@
 from starlette.types import Message, Receive, Scope
 
 from logitd.http.bodies import SMALL_BODY
-from logitd.problems import Problem
-from logitd.settings import Settings
+from logitd.platform.problems import Problem
+from logitd.platform.settings import Settings
 
 # A connection's own buffer holds this much anyway.
 UNCOUNTED_BYTES = 2**16

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fastapi import Depends, Query
 from pydantic import BaseModel
 
-from logitd.database.tables import AnyRow
-from logitd.problems import Problem
+from logitd.platform.database.tables import AnyRow
+from logitd.platform.problems import Problem
 
 T = TypeVar("T")
 

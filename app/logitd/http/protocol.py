@@ -6,7 +6,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from logitd.http.errors import problem_response
-from logitd.problems import Problem
+from logitd.platform.problems import Problem
 
 MAX_HEAD_BYTES = 2**16
 _CHECKS = 6

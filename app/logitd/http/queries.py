@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.dependencies.models import Dependant
 from pydantic import BaseModel
 
-from logitd.problems import invalid_fields
+from logitd.platform.problems import invalid_fields
 
 
 async def refuse_unknown_options(request: Request) -> None:

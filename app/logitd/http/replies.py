@@ -13,8 +13,8 @@ from typing import IO, Literal
 
 from starlette.responses import Response, StreamingResponse
 
-from logitd.health.metrics import ROWS_SCORED
-from logitd.processes.helpers import TooHeavy, lightly
+from logitd.platform.metrics import ROWS_SCORED
+from logitd.platform.processes.helpers import TooHeavy, lightly
 from logitd.services import Services
 from logitfit.data import Matrix, Rows
 from logitfit.scoring.scorer import row_count

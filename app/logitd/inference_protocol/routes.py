@@ -20,10 +20,11 @@ from logitd.inference_protocol.schemas import (
     Ready,
     ServerMetadata,
 )
-from logitd.predictions.request import receive_body
+from logitd.platform.problems import Problem, as_problem
+from logitd.predictions.request import assign, receive_body
 from logitd.predictions.served import find_served
-from logitd.problems import Problem, as_problem
 from logitd.services import Services, ServicesDep
+from logitfit.scoring.scorer import ScoreOptions
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
@@ -107,10 +108,11 @@ async def _infer(ref: str, request: Request, services: Services) -> Response:
     length = request.headers.get(service.HEADER_LENGTH)
     if length is not None and not (length.isdecimal() and len(length) < 20):
         raise Problem(400, f"{service.HEADER_LENGTH} must be the length of the JSON, in bytes.")
-    served = await find_served(services, ref)
+    version = await services.models.get(ref)
     async with Scratch(services.storage) as scratch:
         body = await receive_body(services, scratch, request.scope, request.receive)
+        served, place = await assign(services, version, body, ScoreOptions())
         task = partial(
             service.infer, served, body, int(length) if length else None, has_scoring_key(request.scope)
         )
-        return await respond(services, task, body.place(served))
+        return await respond(services, task, place)

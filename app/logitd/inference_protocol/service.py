@@ -19,7 +19,6 @@ from logitd.inference_protocol.tensors import datatype_of, decode_inputs, to_bin
 from logitd.payloads.decoding import reserve_for_parsing
 from logitd.predictions.request import Body
 from logitd.predictions.served import Served
-from logitd.predictions.service import warnings_header
 from logitfit.base.limits import Limits
 from logitfit.base.memory import reserve
 from logitfit.base.wording import counted, listed, quoted
@@ -71,15 +70,13 @@ def infer(
     # A tensor has no place for a row with no score.
     options = ScoreOptions(
         unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error"),
+        threshold=parameters.threshold,
         discreet=discreet,
     )
     reserve(_BYTES_A_SCORE * row_count(rows), f"Scoring {row_count(rows):,} rows")
-    batches = list(served.scorer.score([rows], options))
-    positive, headers = (
-        np.concatenate([scores.probabilities for scores in batches]),
-        warnings_header(batches[-1].warnings),
-    )
-    is_positive = positive > served.scorer.threshold(parameters.threshold)
+    batches = list(served.score([rows], options, outcome := Outcome()))
+    positive = np.concatenate([scores.probabilities for scores in batches])
+    is_positive = np.concatenate([scores.is_positive for scores in batches])
     tensors = {
         "predict": (served.label_array.take(is_positive.view(np.int8)), 1),
         "predict_proba": (pa.array(np.column_stack([1 - positive, positive]).ravel()), 2),
@@ -99,8 +96,8 @@ def infer(
     head = orjson.dumps(reply if request.id is None else {"id": request.id, **reply})
     workspace.output.writelines([head, *binaries])
     if binaries:
-        return Outcome("application/octet-stream", {**headers, HEADER_LENGTH: str(len(head))}, len(positive))
-    return Outcome(headers=headers, rows_scored=len(positive))
+        outcome.media_type, outcome.headers[HEADER_LENGTH] = "application/octet-stream", str(len(head))
+    return outcome
 
 
 def _output(name: str, values: pa.Array, shape: list[int], binaries: list[bytes] | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from logitd.inference_protocol.schemas import Datatype, RequestInput
-from logitd.problems import shorten
+from logitd.platform.problems import shorten
 from logitfit.base.memory import reserve
 from logitfit.errors import InputError
 from logitfit.values.arrays import array_of, as_text

@@ -5,19 +5,21 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from logitd.checksums import append_checksum
 from logitd.datasets.service import read_dataset
-from logitd.jobs.queue import Lane
 from logitd.jobs.schemas import TrainRequest
 from logitd.jobs.spec import STORED_SPEC, read_spec
 from logitd.payloads.body import body_bytes, parse_body
 from logitd.payloads.storage import write_payload
-from logitd.problems import Problem
-from logitd.settings import Settings
+from logitd.platform.checksums import append_checksum
+from logitd.platform.problems import Problem
+from logitd.platform.processes.ledger import Room
+from logitd.platform.queue import Lane
+from logitd.platform.settings import Settings
+from logitfit.base.memory import accounted
 from logitfit.data import Matrix
 from logitfit.files.options import ReadOptions
 from logitfit.fit import feasibility
-from logitfit.fit.footprint import fit_bytes
+from logitfit.fit.footprint import reserve_fit
 from logitfit.inputs.prepare import prepare
 from logitfit.options import Spec
 from logitfit.values.columns import TrainingSet
@@ -44,11 +46,11 @@ class Admitted:
     dataset_id: str | None
     has_inline: bool
     lane: Lane
-    memory: int
-    size: str
 
 
-def admit(settings: Settings, submission: Submission, dataset: Path | None) -> Admitted | str:
+def admit(
+    settings: Settings, room: Room | None, submission: Submission, dataset: Path | None
+) -> Admitted | str:
     """It calls no database or store. Lacking a data set's file, it gives the id, and is asked again."""
     payload = parse_body(body_bytes(submission.body), settings.input_limits, submission.reading)
     options = dict(payload.fields)
@@ -57,9 +59,12 @@ def admit(settings: Settings, submission: Submission, dataset: Path | None) -> A
     if request.dataset is not None and dataset is None:
         return request.dataset
     training = prepare(payload.examples(dataset and read_dataset(dataset)), spec, settings.input_limits)
-    schema = feasibility.check(training, spec)
-    terms = sum(feature.width for feature in schema.features)
+    encoding = feasibility.check(training, spec)
+    terms = len(encoding)
     _check_limits(settings, spec, terms)
+    if room:
+        with accounted(room.check):
+            reserve_fit(training, spec, encoding)
     if payload.has_inline:
         with pa.OSFile(str(submission.inline_file), "wb") as sink:
             write_payload(payload, sink)
@@ -70,8 +75,6 @@ def admit(settings: Settings, submission: Submission, dataset: Path | None) -> A
         dataset_id=request.dataset,
         has_inline=payload.has_inline,
         lane=_lane(spec, training, terms),
-        memory=fit_bytes(training, spec, schema),
-        size=f"{len(training):,} rows of {terms:,} terms",
     )
 
 

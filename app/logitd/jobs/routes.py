@@ -10,7 +10,7 @@ from logitd.http.paging import Page, PagingDep
 from logitd.jobs import service, states
 from logitd.jobs.admission import Submission
 from logitd.jobs.schemas import TITANIC, Job, TrainRequest
-from logitd.models.refs import NAME_PATTERN
+from logitd.registry.refs import NAME_PATTERN
 from logitd.services import ServicesDep
 from logitfit.options import Spec
 

@@ -3,11 +3,11 @@ from itertools import product
 
 from pydantic import BaseModel, ConfigDict
 
-from logitd.database.tables import AnyRow
 from logitd.jobs.states import Status
-from logitd.models.refs import Name
 from logitd.payloads.schemas import LabelledRowFields
-from logitd.problems import ProblemDocument
+from logitd.platform.database.tables import AnyRow
+from logitd.platform.problems import ProblemDocument
+from logitd.registry.refs import Name
 from logitfit.base.progress import Progress
 
 # Who survived the Titanic (Dawson, 1995).

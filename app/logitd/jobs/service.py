@@ -10,15 +10,15 @@ from functools import partial
 import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
-from logitd.database.tables import datasets, jobs, new_id
 from logitd.datasets.service import dataset_path
 from logitd.http.paging import Page, Paging
 from logitd.jobs.admission import Admitted, Submission, admit
 from logitd.jobs.schemas import Job
 from logitd.jobs.states import QUEUED, Status
-from logitd.problems import Problem, shorten
+from logitd.platform.database.tables import datasets, jobs, new_id
+from logitd.platform.problems import Problem, shorten
+from logitd.platform.storage import input_key
 from logitd.services import Services
-from logitd.storage import input_key
 from logitfit.files.options import NO_OPTIONS
 
 # A longer body would hold the GIL long enough for scoring requests to feel it.
@@ -31,17 +31,16 @@ async def submit(services: Services, submission: Submission) -> Job:
     if earlier := await run_in_threadpool(_screen, services, submission):
         return earlier
     is_light, dataset = isinstance(submission.body, bytes), None
+    # The memory of a worker elsewhere is not known here. It fails the job with the same words.
+    room = None if services.settings.no_worker else services.budget.ledger.room
     while isinstance(
         admitted := await services.helpers.run(
-            partial(admit, services.settings, submission, dataset), is_light
+            partial(admit, services.settings, room, submission, dataset), is_light
         ),
         str,
     ):
         dataset = await services.reading_files(dataset_path, services, admitted)
         is_light &= dataset.stat().st_size <= _LIGHT_DATASET_BYTES
-    # The memory of a worker elsewhere is not known here. It fails the job with the same words.
-    if not services.settings.no_worker:
-        services.budget.ledger.check(admitted.memory, f"Fitting {admitted.size}")
     return await services.writing_files(_create, services, submission, admitted)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from logitd.problems import FieldError, Problem
+from logitd.platform.problems import FieldError, Problem
+from logitfit.errors import NewerFormatError
 from logitfit.options import Hyperparameters, Spec
 
 STORED_SPEC = TypeAdapter(Spec)
@@ -30,6 +31,14 @@ def read_spec(options: Mapping[str, Any]) -> Spec:
         _refuse_scikit_learn_names(hyperparameters, "hyperparameters.")
         options["hyperparameters"] = _without_nulls(hyperparameters, _HYPERPARAMETERS)
     return STORED_SPEC.validate_python(options)
+
+
+def stored_spec(text: bytes) -> Spec:
+    """It was valid when it was stored, so only a later release can have written one that is not."""
+    try:
+        return STORED_SPEC.validate_json(text)
+    except ValidationError as error:
+        raise NewerFormatError("This job") from error
 
 
 def _without_nulls(options: Mapping[str, Any], known: set[str]) -> dict[str, Any]:

@@ -11,15 +11,15 @@ from typing import Any, Literal
 import sqlalchemy as sa
 import structlog
 
-from logitd.backend import Backend
-from logitd.database.counters import increase
-from logitd.database.disk import draw_on_reserve
-from logitd.database.tables import UNFINISHED, AnyRow, jobs
-from logitd.files import release_dataset
-from logitd.jobs.queue import JobQueue
-from logitd.models.service import Packed, add_version
-from logitd.problems import Problem
-from logitd.storage import input_key
+from logitd.platform.backend import Backend
+from logitd.platform.database.counters import increase
+from logitd.platform.database.disk import draw_on_reserve
+from logitd.platform.database.tables import UNFINISHED, AnyRow, jobs
+from logitd.platform.files import release_dataset
+from logitd.platform.problems import Problem
+from logitd.platform.queue import JobQueue
+from logitd.platform.storage import input_key
+from logitd.registry.versions import Packed, add_version
 from logitfit.base.progress import Progress
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

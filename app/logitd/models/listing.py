@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from logitd.database.tables import AnyRow, aliases, versions
 from logitd.http.paging import Page, Paging
-from logitd.models.refs import PRODUCTION
 from logitd.models.schemas import ModelSummary, VersionSummary
-from logitd.models.service import require_name
+from logitd.platform.database.tables import AnyRow, aliases, versions
+from logitd.registry.refs import PRODUCTION
+from logitd.registry.versions import require_name
 
 
 def list_names(connection: sa.Connection, paging: Paging) -> Page[ModelSummary]:

@@ -5,13 +5,14 @@ from fastapi import APIRouter, Path, Query, Response
 
 from logitd.http.paging import Page, PagingDep
 from logitd.http.replies import Outcome, Workspace, respond
-from logitd.models import listing, service
-from logitd.models.refs import parse_ref
+from logitd.models import listing
 from logitd.models.schemas import ModelReply, ModelSummary, VersionSummary, describe
-from logitd.models.version import Version, model_of
-from logitd.problems import Problem
+from logitd.platform.problems import Problem
+from logitd.platform.settings import MIB
+from logitd.registry import versions
+from logitd.registry.refs import parse_ref
+from logitd.registry.version import Version, model_of
 from logitd.services import ServicesDep
-from logitd.settings import MIB
 from logitfit.base.memory import reserve
 from logitfit.coefficients import Coefficient, coefficient_table
 
@@ -72,4 +73,4 @@ def delete_version(services: ServicesDep, ref: Annotated[str, Path(description="
     parsed = parse_ref(ref)
     if parsed.version is None:
         raise Problem(422, f"Name the version to delete, as in {parsed.name}:1.")
-    service.delete_version(services, parsed.name, parsed.version)
+    versions.delete_version(services, parsed.name, parsed.version)

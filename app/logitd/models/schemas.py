@@ -3,7 +3,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from logitd.models.version import Version
+from logitd.registry.version import Version
 from logitfit.base.record import Label
 from logitfit.inputs.schema import Feature
 from logitfit.model import records as fitted
@@ -97,7 +97,11 @@ def describe(version: Version, model: fitted.Model) -> bytes:
     schema = model.schema
     known: dict[str, Any] = {**vars(model), **vars(schema), **vars(version)}
     own = [f"{name}:{mark}" for name, each in schema.spellings.items() for mark in each.missing_values]
-    known |= {"terms": schema.terms, "job": version.job_id, "missing_values": schema.missing_values + own}
+    known |= {
+        "terms": model.encoding.names,
+        "job": version.job_id,
+        "missing_values": schema.missing_values + own,
+    }
     return _MODEL_REPLY.dump_json(ModelReply.model_validate(known))
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from logitd.datasets.schemas import ValueQuery
+from logitd.platform.problems import Problem, shorten
 from logitd.predictions.schemas import PredictQuery, PredictRequest
 from logitd.predictions.table_reply import TABLE_TYPES
-from logitd.problems import Problem, shorten
 from logitfit.files.options import NO_OPTIONS, ReadOptions
 
 JSON = "application/json"

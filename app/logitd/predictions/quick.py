@@ -12,17 +12,18 @@ import orjson
 import pyarrow as pa
 import simdjson
 
-from logitd.health.metrics import ROWS_SCORED
+from logitd.http.replies import Outcome
 from logitd.payloads.matrices import read_matrix
-from logitd.predictions.served import Served, find_served
+from logitd.platform.metrics import ROWS_SCORED
+from logitd.predictions.served import Plain, Served, find_served
 from logitd.predictions.table_reply import ARROW_STREAM, write_table
 from logitd.services import Services
 from logitfit.base.limits import Limits
 from logitfit.files.ipc_sizes import unpacked_size
-from logitfit.scoring.margins import probabilities
 from logitfit.scoring.scorer import ScoreOptions, Scores
 
 _SHORT_BYTES = 2**14
+_DEFAULTS = ScoreOptions()
 # Used by the event loop alone. A new parser for each request would fault in fresh memory each time.
 _PARSER = simdjson.Parser()
 
@@ -49,16 +50,18 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
     ):
         return None
     served = await find_served(services, ref)
-    if served.quick is None:
-        return None
-    margins = served.quick.matrix(rows) if form == "X" else served.quick.named(rows)
-    if margins is None:
+    options = _DEFAULTS if threshold is None else ScoreOptions(threshold=threshold)
+    if (scores := _scored(served, Plain(rows, "matrix" if form == "X" else "named"), options)) is None:
         return None
     reply = served.head(threshold)
-    fitted = probabilities(served.model, margins)
-    reply.update(warnings=[], probabilities=fitted, labels=served.labels(fitted > reply["threshold"]))
-    ROWS_SCORED.inc(len(rows))
+    reply.update(warnings=[], probabilities=scores.probabilities, labels=served.labels(scores.is_positive))
     return served.ref, orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _scored(served: Served, rows: Plain, options: ScoreOptions) -> Scores | None:
+    found = list(served.score(rows, options, outcome := Outcome()))
+    ROWS_SCORED.inc(outcome.rows_scored)
+    return found[0] if found else None
 
 
 def _long_matrix_request(body: bytes, limits: Limits) -> dict[str, Any] | None:
@@ -87,13 +90,7 @@ def arrow_reply(served: Served, body: bytes, limits: Limits) -> bytes | None:
         limits.check_shape(batch.num_rows, batch.num_columns)
     except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
         return None
-    margins = served.quick.batch(batch) if batch.num_columns == served.width else None
-    if margins is None:
+    if batch.num_columns != served.width or not (scores := _scored(served, Plain(batch, "batch"), _DEFAULTS)):
         return None
-    fitted, output = probabilities(served.model, margins), io.BytesIO()
-    scores = Scores(
-        kept={}, probabilities=fitted, is_positive=fitted > served.model.threshold, unscored=None, warnings=[]
-    )
-    write_table(iter([scores]), served, ScoreOptions(), output, ARROW_STREAM)
-    ROWS_SCORED.inc(len(fitted))
+    write_table(iter([scores]), served, _DEFAULTS, output := io.BytesIO(), ARROW_STREAM)
     return output.getvalue()

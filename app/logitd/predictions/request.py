@@ -15,12 +15,12 @@ from logitd.http.access import require_full_key
 from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
 from logitd.http.intake import UNCOUNTED_BYTES
 from logitd.http.replies import Place
-from logitd.models.version import Version
 from logitd.payloads.body import Payload, body_bytes, parse_body
+from logitd.platform.problems import Problem
+from logitd.platform.processes.budget import UNCLAIMED_BYTES
+from logitd.platform.processes.helpers import TooHeavy, lightly
 from logitd.predictions.served import WIDE, Served, served_of
-from logitd.problems import Problem
-from logitd.processes.budget import UNCLAIMED_BYTES
-from logitd.processes.helpers import TooHeavy, lightly
+from logitd.registry.version import Version
 from logitd.services import Services
 from logitfit.base.limits import Limits
 from logitfit.data import Examples
@@ -89,11 +89,11 @@ async def receive_body(
 
 async def assign(
     services: Services, version: Version, body: Body, options: ScoreOptions, dataset: Path | None = None
-) -> tuple[Served | Version, Place]:
+) -> tuple[Served, Place]:
     """Where the work starts. A huge model that only a helper needs is not loaded here as well."""
     is_heavy = dataset or body.is_big or options.explain or options.interval
     if is_heavy and version.document.size > UNCLAIMED_BYTES:
-        return version, "long"
+        return Served(version.ref, version.document), "long"
     served = await served_of(services, version)
     return served, "long" if dataset else body.place(served, options.interval)
 

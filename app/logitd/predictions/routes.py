@@ -12,6 +12,7 @@ from logitd.http.bodies import SMALL_BODY, Scratch, declared_length, read_body
 from logitd.http.docs import json_body
 from logitd.http.gate import shortcut
 from logitd.http.replies import respond
+from logitd.platform.problems import Problem
 from logitd.predictions import quick
 from logitd.predictions.negotiation import (
     JSON,
@@ -23,10 +24,8 @@ from logitd.predictions.negotiation import (
 )
 from logitd.predictions.request import Body, assign, find_dataset, receive_body
 from logitd.predictions.schemas import Prediction, PredictQuery, PredictRequest
-from logitd.predictions.served import Served
 from logitd.predictions.service import MODEL_HEADER, Predict, reply_headers
 from logitd.predictions.table_reply import ARROW_FILE, ARROW_STREAM, CSV, PARQUET
-from logitd.problems import Problem
 from logitd.services import Services
 from logitfit.files.formats import is_packed
 
@@ -139,7 +138,7 @@ async def _predict_file(
     served, place = await assign(services, version, body, options)
     if place != "long" and is_packed(body.read()):
         place = "helper"
-    if place == "loop" and isinstance(served, Served):
+    if place == "loop":
         if not body.read().startswith(_ARROW_STARTS):
             # Arrow is read in place, but text takes milliseconds to parse, however short.
             place = "thread"

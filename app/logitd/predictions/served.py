@@ -1,33 +1,83 @@
-"""A version made ready for scoring, in the API or in a helper process."""
+"""A version made ready for scoring, in the API or in a helper process. All scoring goes through it."""
 
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from logitd.models.document import Document
-from logitd.models.version import Version, model_of
+from logitd.http.replies import Outcome
+from logitd.registry.document import Document
+from logitd.registry.version import Version, model_of
 from logitd.services import Services
 from logitfit.base.record import Label
-from logitfit.data import Bools
+from logitfit.data import Bools, Rows
 from logitfit.model.records import Model
 from logitfit.scoring.quick import QuickScorer
-from logitfit.scoring.scorer import Scorer
+from logitfit.scoring.scorer import ScoreOptions, Scorer, Scores
 from logitfit.values.levels import level_text
 
 WIDE = 2000
 """Work on a model with more features than this is kept off the event loop."""
+WARNINGS_HEADER = "Logitd-Warnings"
+_HEADER_BYTES = 3000
+
+
+class Plain(NamedTuple):
+    """Rows that may need no reading: lists as JSON gives them, an array of numbers, or an Arrow batch."""
+
+    rows: Any
+    form: Literal["matrix", "named", "batch"]
 
 
 class Served:
-    def __init__(self, ref: str, document: Document, model: Model) -> None:
-        self._document = document
-        self.ref, self.model, self.scorer = ref, model, Scorer(model)
-        self.width = len(model.schema.features)
-        self.quick = QuickScorer(self.scorer.effects) if self.width <= WIDE else None
-        self._labels = np.array([model.negative, model.positive], dtype=object)
+    def __init__(self, ref: str, document: Document, model: Model | None = None) -> None:
+        """With no `model`, it is loaded where it is first needed."""
+        self.ref, self._document = ref, document
+        if model is not None:
+            self.model = model
+
+    def score(
+        self, rows: Iterable[Rows] | Plain, options: ScoreOptions, outcome: Outcome
+    ) -> Iterator[Scores]:
+        """Every protocol's way to a score. Plain rows give nothing if they must be read after all."""
+        if isinstance(rows, Plain):
+            batches = self._score_plain(rows, options)
+        else:
+            batches = (self._interval_scorer if options.interval else self.scorer).score(rows, options)
+        for scores in batches:
+            unscored = 0 if scores.unscored is None else int(scores.unscored.sum())
+            outcome.rows_scored += len(scores.probabilities) - unscored
+            if scores.warnings:
+                outcome.headers[WARNINGS_HEADER] = _as_header(scores.warnings)
+            yield scores
+
+    def _score_plain(self, plain: Plain, options: ScoreOptions) -> Iterable[Scores]:
+        margins = getattr(self.quick, plain.form)(plain.rows) if self.quick else None
+        return () if margins is None else (self.scorer.scores_of(margins, options),)
+
+    @cached_property
+    def model(self) -> Model:
+        return self._document.model()
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    @cached_property
+    def quick(self) -> QuickScorer | None:
+        return QuickScorer(self.scorer.effects) if self.width <= WIDE else None
+
+    @property
+    def width(self) -> int:
+        return len(self.model.schema.features)
+
+    @cached_property
+    def _labels(self) -> Any:
+        return np.array([self.model.negative, self.model.positive], dtype=object)
 
     def head(self, threshold: float | None) -> dict[str, Any]:
         """What every reply says of the version that scored it."""
@@ -59,7 +109,7 @@ class Served:
         return pa.array(self.scorer.names, pa.string())
 
     @cached_property
-    def interval_scorer(self) -> Scorer:
+    def _interval_scorer(self) -> Scorer:
         if self.model.covariance is None or self._document.is_small:
             return self.scorer
         return Scorer(replace(self.model, covariance=self._document.covariance()))
@@ -69,18 +119,21 @@ class Served:
         return _rebuild, (self.ref, self._document)
 
 
+def _as_header(warnings: list[str]) -> str:
+    """As many as fit, as a JSON list in ASCII."""
+    texts = (json.dumps(warnings[:count]) for count in range(len(warnings), 0, -1))
+    return next((text for text in texts if len(text) <= _HEADER_BYTES), json.dumps([warnings[0][:240]]))
+
+
 @lru_cache(maxsize=4)
 def _rebuild(ref: str, document: Document) -> Served:
-    return Served(ref, document, document.model())
+    return Served(ref, document)
 
 
 def _serve(version: Version) -> Served:
-    return Served(version.ref, version.document, version.derived(model_of))
-
-
-def loaded(model: Served | Version) -> Served:
-    """A `Version` is one that the API has left for its helper to load."""
-    return model if isinstance(model, Served) else _rebuild(model.ref, model.document)
+    served = Served(version.ref, version.document, version.derived(model_of))
+    _ = served.scorer, served.quick  # Built here, which for a large model is off the event loop.
+    return served
 
 
 async def find_served(services: Services, ref: str) -> Served:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from logitd.platform.problems import shorten
 from logitd.predictions.served import Served
-from logitd.problems import shorten
 from logitfit.errors import InputError
 from logitfit.scoring.explanations import NO_REASON
 from logitfit.scoring.scorer import ScoreOptions, Scores

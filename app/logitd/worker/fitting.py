@@ -11,18 +11,18 @@ from typing import TypeVar
 import sqlalchemy as sa
 import structlog
 
-from logitd.backend import Backend
-from logitd.checksums import content_of
 from logitd.datasets.service import read_dataset
 from logitd.jobs import states
-from logitd.jobs.spec import STORED_SPEC
+from logitd.jobs.spec import stored_spec
 from logitd.jobs.states import Attempt
-from logitd.models.service import pack
 from logitd.payloads.storage import load_examples
-from logitd.problems import Problem, as_problem
-from logitd.processes.budget import Budget
-from logitd.processes.ledger import Shortage, mebibytes
-from logitd.storage import dataset_key, input_key
+from logitd.platform.backend import Backend
+from logitd.platform.checksums import content_of
+from logitd.platform.problems import Problem, as_problem
+from logitd.platform.processes.budget import Budget
+from logitd.platform.processes.ledger import Shortage, mebibytes
+from logitd.platform.storage import dataset_key, input_key
+from logitd.registry.versions import pack
 from logitfit.base.progress import Listener, Progress
 from logitfit.data import Examples
 from logitfit.engine import programs
@@ -110,7 +110,7 @@ def _fit(backend: Backend, attempt: Attempt, listener: Listener) -> Model:
 
     examples = through_outages(load)
     loading = time.monotonic() - started
-    model = train(examples, STORED_SPEC.validate_json(job.spec), listener, backend.settings.input_limits)
+    model = train(examples, stored_spec(job.spec), listener, backend.settings.input_limits)
     queued = max(job.started_at - job.created_at, 0.0)
     total = queued + time.monotonic() - started
     return replace(

@@ -10,24 +10,31 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn
 
 import jax
+import pyarrow as pa
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSPortableJSONSerializer
 
-from logitd.backend import Backend
-from logitd.database.counters import increase
-from logitd.database.tables import new_id
 from logitd.jobs import states
-from logitd.jobs.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
-from logitd.processes.budget import Budget, give_back
-from logitd.processes.ledger import Shortage, resident
-from logitd.settings import MIB
-from logitd.worker import roster, upkeep
+from logitd.platform import roster
+from logitd.platform.backend import Backend
+from logitd.platform.database.counters import increase
+from logitd.platform.database.tables import new_id
+from logitd.platform.processes.budget import Budget, give_back
+from logitd.platform.processes.ledger import Shortage, resident
+from logitd.platform.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
+from logitd.platform.settings import MIB
+from logitd.worker import upkeep
 from logitd.worker.fitting import run_attempt, through_outages
+from logitfit.data import Examples
 from logitfit.engine import memory, programs
-from logitfit.fit.warmup import warm_ups
+from logitfit.fit import warmup
+from logitfit.training import train
 
 _TIDY_SECONDS = 60
+_TERMS_KEPT_READY = 128
+# Fitted once, since Arrow and SciPy set themselves up at their first use.
+_FIRST_TABLE = Examples(pa.table({"x": [1, 2, None, 4] * 9, "c": list("abc") * 12}), [0, 1, 1] * 12)
 _IDLE_SECONDS = 1.0
 # Until then, the next job may reuse the pages of the last.
 _KEEP_MEMORY_SECONDS = 10
@@ -98,7 +105,7 @@ class Worker:
 
         # Crashes are counted on the job, where a clean hand-back can be told from one.
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
-        def train(job_id: str, lane: str) -> None:
+        def run_job(job_id: str, lane: str) -> None:
             self._work_on(job_id, lane)
 
         DBOS.launch()
@@ -177,13 +184,23 @@ class Worker:
         return self._budget.ledger.limit // 4
 
     def _warm_up(self) -> None:
-        for warm_up in warm_ups():
-            while self._running or time.monotonic() - self._last_busy < _IDLE_SECONDS:
-                time.sleep(_IDLE_SECONDS / 4)
-            with suppress(Shortage), self._budget.claim():
-                warm_up()
-            if _give_back() > 0.8 * self._most_when_idle:
-                break
+        """Every program goes to the disk. Only the common ones stay in memory."""
+        for index, load in enumerate(warmup.all_programs()):
+            # A first job needs these too, and has them sooner if two threads compile.
+            while index >= warmup.FIRST_NEEDED and self._running:
+                time.sleep(_WAKE_DELAYS[-1])
+            load()
+            if resident(os.getpid()) > self._most_when_idle:
+                programs.forget()
+                _give_back()
+        # A program takes half the memory once it has been through the disk.
+        programs.forget()
+        _give_back()
+        with suppress(Shortage), self._budget.claim():
+            for load in warmup.all_programs(_TERMS_KEPT_READY):
+                load()
+            train(_FIRST_TABLE)
+        _give_back()
         log.info("warmed up", worker=self._id)
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:

@@ -6,11 +6,11 @@ import sqlalchemy as sa
 import structlog
 from dbos import DBOS, WorkflowStatus
 
-from logitd import files
-from logitd.backend import Backend
-from logitd.database.tables import UNFINISHED, jobs, workers
-from logitd.jobs.queue import JobQueue, workflow_ids
-from logitd.worker.roster import Pulse, live_workers, strike_off_the_unlocked
+from logitd.platform import files
+from logitd.platform.backend import Backend
+from logitd.platform.database.tables import UNFINISHED, jobs, workers
+from logitd.platform.queue import JobQueue, workflow_ids
+from logitd.platform.roster import Pulse, live_workers, strike_off_the_unlocked
 
 _IDEMPOTENCY_SECONDS = 86400
 _BATCH = 1000

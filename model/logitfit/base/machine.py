@@ -1,4 +1,4 @@
-"""The processor, and the cores and the memory that this process may use: its container's, or the machine's."""
+"""The processor, and the cores and memory that this process may use: its container's, or the machine's."""
 
 import math
 import os

@@ -3,7 +3,9 @@
 from logitfit.base.threads import CORES
 
 COMPILING_BYTES = 150 * 2**20
-TILE_ROWS = 512
+TILE_ROWS, BLOCK_WIDTH = 512, 8
+# From here float32 is stored as it is, which halves the memory and is worth programs of its own.
+LARGE_CELLS = 10_000_000
 # The ranking that metrics are read from.
 METRICS_ROW_BYTES = 80
 

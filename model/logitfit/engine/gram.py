@@ -54,7 +54,8 @@ def _panel(tiles: Tiles, chosen: Chosen, place: Array, first: Any, width: int) -
     start = item(tiles.table, place)[0] * tiles.table[-1, 1] * tiles.dense.shape[1]
     raw = pick(tiles.dense.reshape(-1, tiles.dense.shape[2]), start + stretch(chosen.places, first, width))
     centre, factor = (stretch(each, first, width)[:, None] for each in chosen.scaling)
-    return (raw - centre) * factor + (first + jnp.arange(width) == 0)[:, None]
+    is_intercept: Array = first + jnp.arange(width) == 0
+    return (raw - centre) * factor + is_intercept[:, None]
 
 
 @Program

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitfit.base.limits import MAX_HESSIAN_TERMS
-from logitfit.base.sizes import TILE_ROWS
+from logitfit.base.sizes import BLOCK_WIDTH, LARGE_CELLS, TILE_ROWS
 from logitfit.base.threads import CORES
 from logitfit.engine import runtime
 from logitfit.errors import TooLargeError
@@ -26,9 +26,6 @@ from logitfit.terms.blocks import Blocks
 SLOT_CAPACITIES = (256, 4096, 1 << 15, 1 << 17, (1 << 20) + 4096)
 GRAM_SIDES = (*range(8, 64, 8), *range(64, 128, 16), 128, 256, 512, 1024, 2048, MAX_HESSIAN_TERMS + 72)
 SMALL_SIDES = (8, 16, 32, 64)
-# From here float32 is stored as it is, which halves the memory and is worth programs of its own.
-_LARGE_CELLS = 10_000_000
-BLOCK_WIDTH = 8
 _PART_TILES = 128
 _CAPACITY_CELLS = 1 << 27
 _MOST_PADDING_CELLS = 1 << 22
@@ -101,7 +98,7 @@ def plan_layout(blocks: Blocks, devices: tuple[Any, ...]) -> Layout:
         allowed = max(blocks.sparse_entries / 4, _MOST_PADDING_CELLS)
         tile_rows = min(tile_rows, max(16, power_of_two(allowed / max(1, blocks.sparse_lengths.max()))))
     part_tiles = _PART_TILES if on_cpu else round_up(-(-rows // (tile_rows * len(devices))), least=1)
-    narrow = blocks.cells >= _LARGE_CELLS or not on_cpu
+    narrow = blocks.cells >= LARGE_CELLS or not on_cpu
     layout = Layout(devices, on_cpu, tile_rows, BLOCK_WIDTH if on_cpu else width, part_tiles, narrow, speed)
     _check_memory(blocks, layout)
     return layout

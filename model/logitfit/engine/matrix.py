@@ -1,6 +1,7 @@
-"""A part's standardised rows on the host, for the products that are too rare to have programs of their own."""
+"""A part's standardised rows on the host, for products that are too rare to have programs of their own."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +20,7 @@ class PartMatrix:
 
     def __init__(self, design: Design, rows: slice | Ints) -> None:
         blocks, columns = design.blocks.take(rows), np.append(0, design.blocks.dense_columns)
-        self.dense = np.hstack([np.ones((blocks.rows, 1)), *(values for _, values in blocks.dense)])
+        self.dense: Any = np.hstack([np.ones((blocks.rows, 1)), *(values for _, values in blocks.dense)])
         self.dense[:, 1:] -= design.centre[columns[1:]]
         self.dense[:, 1:] *= design.factor[columns[1:]]
         factor, self.entries = design.factor * ~design.blocks.is_dense, blocks.entries()
@@ -31,7 +32,7 @@ class PartMatrix:
         )
         values = np.append(np.ones(len(kept)), -(design.centre * factor)[others])
         where = np.append(kept, 0 * others), np.append(columns[kept], others)
-        self.spread = csr_array((values, where), (len(columns), design.size))
+        self.spread: Any = csr_array((values, where), (len(columns), design.size))
 
 
 def host_work(design: Design, width: int) -> float:

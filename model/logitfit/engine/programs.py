@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import xxhash
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.sharding import SingleDeviceSharding
@@ -30,7 +30,11 @@ from logitfit.base import machine
 _MOST_IN_MEMORY, _MOST_ON_DISK = 200, 400
 _DIGEST_BYTES = 16
 # Threads already share the rows. XLA would split a tile's loops again, and wait for each half.
-_CPU_OPTIONS: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# The highest level of optimisation compiles a sixth more slowly, and runs no faster.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_backend_optimization_level": 2,
+}
 
 
 @dataclass
@@ -72,7 +76,7 @@ def compile_seconds() -> float:
 class Program:
     """A jitted function of arrays.
 
-    Its keyword arguments are fixed when it is compiled, and one named `sums` or `scratch` is overwritten in place.
+    Its keyword arguments are fixed when it is compiled. One named `sums` or `scratch` is overwritten.
     """
 
     function: Callable[..., Any]
@@ -105,7 +109,7 @@ class Program:
 def _environment() -> tuple[str | None, ...]:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     source = xxhash.xxh3_128_hexdigest(b"".join(file.read_bytes() for file in sources))
-    versions = sys.version, jax.__version__, jaxlib.__version__
+    versions = sys.version, jax.__version__, jaxlib.version.__version__
     return source, *versions, machine.processor(), os.environ.get("XLA_FLAGS")
 
 
@@ -151,5 +155,6 @@ def _read(name: str, device: Any) -> Any:
         if found.st_uid == os.geteuid() and not found.st_mode & 0o022:
             digest, content = file.read(_DIGEST_BYTES), file.read()
             if digest == _digest(name, content):
-                return deserialize_and_load(*pickle.loads(content), device.client, [device])
+                code, inputs, outputs = pickle.loads(content)
+                return deserialize_and_load(code, inputs, outputs, device.client, [device])
     return None

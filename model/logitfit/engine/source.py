@@ -154,7 +154,7 @@ class RowSource:
         parts = []
         for first in range(0, len(numbers), size):
             own = rows[first * tile_rows : (first + size) * tile_rows]
-            padded = [
+            padded: list[Any] = [
                 _zeros(capacity, tile_rows) if tiled is None else tiled[first : first + capacity]
                 for tiled in self._tiled[index]
             ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from logitfit.engine.layout import BLOCK_WIDTH
+from logitfit.base.sizes import BLOCK_WIDTH
 
 Carry = TypeVar("Carry")
 _LANES, _MOST_SLOTS_IN_LANES = 4, 4096
@@ -59,13 +59,15 @@ def item(array: Array, index: Array) -> Array:
 
 
 def stretch(array: Array, start: Array, length: int) -> Array:
-    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
+    found: Array = lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
+    return found
 
 
 def put(array: Array, update: Array, *corner: Any) -> Array:
-    return lax.dynamic_update_slice(
+    updated: Array = lax.dynamic_update_slice(
         array, update, [jnp.int32(at) for at in corner], allow_negative_indices=False
     )
+    return updated
 
 
 def pick(table: Array, index: Any) -> Array:

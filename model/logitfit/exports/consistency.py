@@ -23,6 +23,7 @@ _MOST_EDGES = 100
 def check_equation(model: Model) -> None:
     """Raises InputError, naming the first field that is wrong. So does `check_findings`."""
     _check_schema(model.schema)
+    _check_terms(model)
     _check_estimates(model)
 
 
@@ -87,8 +88,19 @@ def _check_feature(feature: Feature, place: str) -> None:
         _require(feature.reference in references, place, "have one of its levels as its reference")
 
 
+def _check_terms(model: Model) -> None:
+    features, used = model.schema.features, list[str]()
+    by_name = {feature.name: feature for feature in features}
+    for term in model.terms:
+        used += (names := term.inputs or by_name)
+        _require(by_name.keys() >= set(names), "terms", "have only features as their inputs")
+        _require(term.takes([by_name[name] for name in names]), "each of terms", "be of its input's kind")
+    _require(used == list(by_name), "terms", "use each feature once, in order")
+    _require((model.estimator == "ols") != model.is_logistic, "family", 'be "linear" for "ols" alone')
+
+
 def _check_estimates(model: Model) -> None:
-    means = model.schema.term_means
+    means = model.encoding.means
     _require(len(model.beta) == len(means), "beta", f"have one number for each of the {len(means):,} terms")
     estimates = [model.alpha, *model.beta]
     with np.errstate(over="ignore"):
@@ -176,7 +188,7 @@ def _check_record(model: Model) -> None:
     _require(_are_counts(*counts), "each count of rows, iterations or degrees of freedom", "be 0 or more")
     _require(len(model.history) <= _MOST_POINTS, "history", f"have at most {_MOST_POINTS:,} steps")
     if named := {*found.aliased, *found.separated, *found.at_bound}:
-        _require(named <= set(model.schema.terms), "diagnostics", "name only the model's terms")
+        _require(named <= set(model.encoding.names), "diagnostics", "name only the model's terms")
     if path := model.path:
         lengths = {len(path.penalties), len(path.log_loss), len(path.std_error), len(path.nonzero)}
         _require(len(lengths) == 1 and path.penalties, "path", "have lists of equal length")

@@ -1,6 +1,6 @@
 """How each database quotes text and reads a column of any type as a number or a date.
 
-A `Reading` is a condition and the value that is safe to compute once it holds.
+A `Guarded` is a condition and the value that is safe to compute once it holds.
 """
 
 import math
@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import Literal, TypeAlias
 
 DialectName: TypeAlias = Literal["sqlite", "postgresql", "duckdb"]
-Reading: TypeAlias = tuple[str, str]
+Guarded: TypeAlias = tuple[str, str]
 
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = "[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
@@ -51,10 +51,10 @@ class Dialect(ABC):
         return f"nullif(-GREATEST(-{raised}, {-high}), 'NaN')"
 
     @abstractmethod
-    def number(self, column: str) -> Reading: ...
+    def number(self, column: str) -> Guarded: ...
 
     @abstractmethod
-    def days(self, column: str) -> Reading: ...
+    def days(self, column: str) -> Guarded: ...
 
 
 class SQLite(Dialect):
@@ -68,12 +68,12 @@ class SQLite(Dialect):
     def clip(self, value: str, low: int, high: int) -> str:
         return f"min(max({value}, {low}), {high})"
 
-    def number(self, column: str) -> Reading:
+    def number(self, column: str) -> Guarded:
         # A cast makes 0 of any word. The comparison converts only text that is wholly a number.
         value = f"CAST({column} AS real)"
         return f"CAST({column} AS numeric) = {column} AND abs({value}) < 9e999", value
 
-    def days(self, column: str) -> Reading:
+    def days(self, column: str) -> Guarded:
         # julianday would also take a number, 'now' or the 31st of February.
         text = self.text(column)
         day = f"substr({text}, 1, 10)"
@@ -101,11 +101,11 @@ class PostgreSQL(Dialect):
             f" WHEN abs({value}) < {tiny!r} THEN 0 ELSE {literal(slope)} * {value} END"
         )
 
-    def number(self, column: str) -> Reading:
+    def number(self, column: str) -> Guarded:
         digits = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE]([-+]?[0-2]?[0-9]?[0-9]|[-+]?30[0-8]|-3[0-2][0-9]))?"
         return f"CAST({column} AS text) ~ '^ *{digits} *$'", f"CAST({column} AS float8)"
 
-    def days(self, column: str) -> Reading:
+    def days(self, column: str) -> Guarded:
         text = self.text(column)
         seconds = (
             f"CASE WHEN {text} ~ '{_TIME}{_ZONE}' THEN date_part('epoch', CAST({text} AS timestamptz))"
@@ -117,13 +117,13 @@ class PostgreSQL(Dialect):
 class DuckDB(Dialect):
     title = "DuckDB"
 
-    def number(self, column: str) -> Reading:
+    def number(self, column: str) -> Guarded:
         value = f"TRY_CAST({column} AS double)"
         # DuckDB reads the text 1_0 as ten.
         is_plain = f"(typeof({column}) <> 'VARCHAR' OR NOT contains(CAST({column} AS text), '_'))"
         return f"isfinite({value}) AND {is_plain}", value
 
-    def days(self, column: str) -> Reading:
+    def days(self, column: str) -> Guarded:
         text = self.text(column)
         moment = (
             f"CASE WHEN regexp_matches({text}, '{_TIME}{_ZONE}') THEN epoch(TRY_CAST({text} AS timestamptz))"

@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 
 from logitfit.base.record import Record
-from logitfit.model.records import Diagnostics, Equation, Model, Statistics
+from logitfit.model.records import Diagnostics, Model, Statistics
 from logitfit.values.levels import value_text
 
 
@@ -18,15 +18,15 @@ class Seal(Record):
     threshold: float
 
 
-def seal_of(model: Equation) -> Seal:
+def seal_of(model: Model) -> Seal:
     """Of values and not of their text, so that a tool which only rewrites the JSON breaks nothing."""
     schema = model.schema
     labels = [value_text(model.positive), value_text(model.negative)]
     digest = xxhash.xxh3_128(
-        "\0".join([model.estimator, *labels, schema.offset or "", *schema.terms]).encode()
+        "\0".join([model.estimator, *labels, schema.offset or "", *model.encoding.names]).encode()
     )
     digest.update(
-        (np.concatenate([[model.alpha], model.beta, schema.term_means]) + 0.0).astype("<f8").tobytes()
+        (np.concatenate([[model.alpha], model.beta, model.encoding.means]) + 0.0).astype("<f8").tobytes()
     )
     return Seal(equation=digest.hexdigest(), threshold=model.threshold)
 

@@ -10,8 +10,9 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from logitfit.errors import InputError
 from logitfit.exports.spellings import effect_by_number, effect_by_text, gap_effect, unknown_effect
-from logitfit.inputs.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature
+from logitfit.inputs.schema import CategoryFeature, NumberFeature
 from logitfit.model.records import Equation
+from logitfit.terms.expressions import Lookup, Slope
 from logitfit.values.dates import parse_dates
 from logitfit.values.units import percent_ranges
 
@@ -70,9 +71,9 @@ def to_onnx(model: Equation, title: str) -> bytes:
     if schema.offset is not None:
         offset = NumberFeature(name=schema.offset, mean=0)
         shift = graph.apply(
-            "Add", _number(graph, replace(model, unknown="error"), offset, offset.effect([1.0])), shift
+            "Add", _number(graph, replace(model, unknown="error"), offset, Slope(slope=1.0)), shift
         )
-    _probability(graph, graph.apply("Add", total, shift), model.estimator == "ols")
+    _probability(graph, graph.apply("Add", total, shift), not model.is_logistic)
 
     output = helper.make_tensor_value_info(OUTPUT, TensorProto.DOUBLE, ["rows"])
     exported = helper.make_model(
@@ -98,11 +99,12 @@ def _column_sum(graph: _Graph, model: Equation) -> str:
             f"{len(model.schema.features):,}. Export it as JSON."
         )
     total = graph.constant(0.0)
-    for feature, span in model.schema.spans():
-        if isinstance(feature, CategoryFeature):
-            effect = _category(graph, model, feature, feature.effect(model.beta[span]))
-        else:
-            effect = _number(graph, model, feature, feature.effect(model.beta[span]))
+    for feature, expression in model.encoding.lower_by_input(model.beta):
+        match feature, expression:
+            case CategoryFeature(), Lookup():
+                effect = _category(graph, model, feature, expression)
+            case NumberFeature(), Slope():
+                effect = _number(graph, model, feature, expression)
         total = graph.apply("Add", total, effect)
     return total
 
@@ -119,7 +121,7 @@ def _with_gaps(graph: _Graph, values: str, marks: list[float]) -> str:
     return values
 
 
-def _number(graph: _Graph, model: Equation, feature: NumberFeature, effect: NumberEffect) -> str:
+def _number(graph: _Graph, model: Equation, feature: NumberFeature, effect: Slope) -> str:
     schema, spelling = model.schema, model.schema.spelling(feature.name)
     values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type])
     marks = schema.gap_numbers(feature.name)
@@ -146,7 +148,7 @@ def _within(graph: _Graph, values: str, low: float, high: float) -> str:
     return graph.apply("And", above, graph.apply("LessOrEqual", values, graph.constant(high)))
 
 
-def _category(graph: _Graph, model: Equation, feature: CategoryFeature, effect: CategoryEffect) -> str:
+def _category(graph: _Graph, model: Equation, feature: CategoryFeature, effect: Lookup) -> str:
     by_text = effect_by_text(feature, effect, model)
     for number, result in effect_by_number(by_text, model.schema.spelling(feature.name).codes).items():
         by_text.setdefault(repr(number), result)

@@ -2,23 +2,24 @@
 
 import unicodedata
 
-from logitfit.inputs.schema import CategoryEffect, CategoryFeature, Effect
+from logitfit.inputs.schema import CategoryFeature
 from logitfit.model.records import Equation
+from logitfit.terms.expressions import Lookup, Slope
 from logitfit.values.levels import ANSWERS, TRUTHS, folded, is_number, value_text
 
 _ANY_CASE = ANSWERS | {"true", "false"}
 
 
-def gap_effect(model: Equation, effect: Effect) -> float | None:
+def gap_effect(model: Equation, effect: Slope | Lookup) -> float | None:
     return unknown_effect(model, effect) if effect.gap is None else effect.gap
 
 
-def unknown_effect(model: Equation, effect: Effect) -> float | None:
+def unknown_effect(model: Equation, effect: Slope | Lookup) -> float | None:
     """Of a level, or a gap, that training never saw. None leaves the row with no score."""
     return effect.average if model.unknown == "average" else None
 
 
-def effect_by_text(feature: CategoryFeature, effect: CategoryEffect, model: Equation) -> dict[str, float]:
+def effect_by_text(feature: CategoryFeature, effect: Lookup, model: Equation) -> dict[str, float]:
     """A level's own text wins over another level's spelling and over the words for a gap."""
     by_level = dict(zip(feature.levels, effect.levels.tolist(), strict=True))
     spelling = model.schema.spelling(feature.name)

@@ -13,8 +13,9 @@ from logitfit.exports.spellings import (
     gap_effect,
     unknown_effect,
 )
-from logitfit.inputs.schema import CategoryEffect, CategoryFeature, NumberEffect, NumberFeature, Schema
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
 from logitfit.model.records import Equation
+from logitfit.terms.expressions import Lookup, Slope
 from logitfit.values.units import percent_ranges
 
 MAX_FEATURES = 5000
@@ -27,21 +28,20 @@ _LARGEST_MARGIN = 700
 def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
     dialect, schema = DIALECTS[dialect_name], model.schema
     _check(schema, dialect)
-    parts = [
-        _category(dialect, model, feature, feature.effect(model.beta[span]))
-        if isinstance(feature, CategoryFeature)
-        else _number(dialect, model, feature, feature.effect(model.beta[span]))
-        for feature, span in schema.spans()
-    ]
+    parts = []
+    for feature, expression in model.encoding.lower_by_input(model.beta):
+        match feature, expression:
+            case CategoryFeature(), Lookup():
+                parts.append(_category(dialect, model, feature, expression))
+            case NumberFeature(), Slope():
+                parts.append(_number(dialect, model, feature, expression))
     # Added in the order that scoring adds them, so that both round alike.
     shift = literal(model.alpha)
     if schema.offset is not None:
         offset = NumberFeature(name=schema.offset, mean=0)
-        shift = (
-            f"({_number(dialect, replace(model, unknown='error'), offset, offset.effect([1.0]))} + {shift})"
-        )
+        shift = f"({_number(dialect, replace(model, unknown='error'), offset, Slope(slope=1.0))} + {shift})"
     margin = _sum([*parts, shift])
-    if model.estimator == "ols":
+    if not model.is_logistic:
         return f"abs({dialect.clip(margin, 0, 1)})\n"
     return f"(1 / (1 + exp(0 - {dialect.clip(margin, -_LARGEST_MARGIN, _LARGEST_MARGIN)})))\n"
 
@@ -74,7 +74,7 @@ def _sum(parts: list[str]) -> str:
     return "(\n    " + "\n  + ".join(parts) + "\n)"
 
 
-def _number(dialect: Dialect, model: Equation, feature: NumberFeature, effect: NumberEffect) -> str:
+def _number(dialect: Dialect, model: Equation, feature: NumberFeature, effect: Slope) -> str:
     schema, name, column = model.schema, feature.name, dialect.name(feature.name)
     readable, value = dialect.days(column) if feature.type == "date" else dialect.number(column)
     product, known_gap = dialect.product(effect.slope, value), gap_effect(model, effect)
@@ -95,7 +95,7 @@ def _number(dialect: Dialect, model: Equation, feature: NumberFeature, effect: N
     return f"CASE {' '.join(cases)} END"
 
 
-def _category(dialect: Dialect, model: Equation, feature: CategoryFeature, effect: CategoryEffect) -> str:
+def _category(dialect: Dialect, model: Equation, feature: CategoryFeature, effect: Lookup) -> str:
     column = dialect.name(feature.name)
     text, by_text = dialect.text(column), effect_by_text(feature, effect, model)
     if any("\0" in level for level in by_text):

@@ -44,7 +44,7 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
         return None
     bread = np.zeros_like(curvature.information)
     bread[block] = cho_solve((factor, False), np.eye(len(factor)), check_finite=False)
-    kind = kind_of(setup, estimate)
+    kind = kind_of(setup)
     matrix = in_basis = (
         bread / setup.total_weight if kind == "model" else bread @ _meat(setup, curvature) @ bread
     )
@@ -53,10 +53,10 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
     return Uncertainty(kind, estimated, matrix, bread, in_basis, transform)
 
 
-def kind_of(setup: Setup, estimate: Estimate) -> Kind:
+def kind_of(setup: Setup) -> Kind:
     if setup.options.covariance == "cluster":
         return "cluster"
-    unmodelled = estimate.estimator == "ols" or not weights_are_counts(setup)
+    unmodelled = setup.objective.family.link != "logit" or not weights_are_counts(setup)
     return "robust" if unmodelled or setup.options.covariance == "robust" else "model"
 
 
@@ -84,7 +84,7 @@ def _meat(setup: Setup, curvature: Curvature) -> Floats:
 def in_callers_units(setup: Setup, found: Uncertainty) -> Covariance | None:
     """None if the units are so extreme that a variance is out of floating point's range."""
     centre, factor, matrix = setup.design.centre, setup.design.factor, found.matrix
-    at_zero, at_means = -centre * factor, (np.append(0, setup.schema.term_means) - centre) * factor
+    at_zero, at_means = -centre * factor, (np.append(0, setup.encoding.means) - centre) * factor
     at_zero[0] = at_means[0] = 1
     errors = np.sqrt(np.append(found.variance(at_zero), matrix.diagonal()[1:]).clip(min=0)) * factor
     with np.errstate(over="ignore", invalid="ignore"):

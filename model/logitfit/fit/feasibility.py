@@ -12,8 +12,8 @@ from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.fit.folds import Splits, splits
 from logitfit.inputs.learn import learn_schema
-from logitfit.inputs.schema import INTERCEPT, Schema
 from logitfit.options import Hyperparameters, Spec, Start, Validation
+from logitfit.terms.encoding import INTERCEPT, Encoding
 from logitfit.values.columns import CategoryColumn, TrainingSet
 from logitfit.values.levels import value_text
 
@@ -24,12 +24,12 @@ _MOST_COUNTS_SHUFFLED = 50_000_000
 _TERM_BYTES, _ROW_BYTES = 270, 24
 
 
-def check(training: TrainingSet, spec: Spec) -> Schema:
-    """Raises InputError, or else gives the schema that a fit will use."""
+def check(training: TrainingSet, spec: Spec) -> Encoding:
+    """Raises InputError, or else gives the encoding that a fit will use."""
     _reserve(training, spec)
-    options, schema = spec.hyperparameters, _schema(training, spec)
-    _check_names(schema, options)
-    _check_width(training, spec, len(schema.term_means))
+    options, encoding = spec.hyperparameters, _encoding(training, spec)
+    _check_names(encoding, options)
+    _check_width(training, spec, len(encoding))
     class_weights(training, options)
     if training.offset is not None and (largest := np.abs(training.offset).max()) > _LARGEST_OFFSET:
         raise InputError(
@@ -53,7 +53,7 @@ def check(training: TrainingSet, spec: Spec) -> Schema:
         splits(training, spec.validation, options.seed)
     if options.penalty == "cv":
         penalty_folds(training, spec)
-    return schema
+    return encoding
 
 
 def _reserve(training: TrainingSet, spec: Spec) -> None:
@@ -69,13 +69,13 @@ def _reserve(training: TrainingSet, spec: Spec) -> None:
     reserve(size, f"Checking {counted(rows, 'row')} of {counted(terms, 'term')}")
 
 
-def _schema(training: TrainingSet, spec: Spec) -> Schema:
+def _encoding(training: TrainingSet, spec: Spec) -> Encoding:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
-    options, schema = spec.hyperparameters, learn_schema(training, spec)
+    options, encoding = spec.hyperparameters, Encoding.plain(learn_schema(training, spec))
     may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd)
-    if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(schema.term_means)):
-        return learn_schema(training, as_ridge(spec))
-    return schema
+    if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(encoding)):
+        return Encoding.plain(learn_schema(training, as_ridge(spec)))
+    return encoding
 
 
 def as_ridge(spec: Spec) -> Spec:
@@ -126,24 +126,27 @@ def class_weights(training: TrainingSet, options: Hyperparameters) -> tuple[floa
     return weights[0], weights[1]
 
 
-def _check_names(schema: Schema, options: Hyperparameters) -> None:
-    if len({INTERCEPT, *schema.terms}) <= len(schema.terms):
-        repeated = Counter([INTERCEPT, *schema.terms]).most_common(1)[0][0]
+def _check_names(encoding: Encoding, options: Hyperparameters) -> None:
+    if len({INTERCEPT, *encoding.names}) <= len(encoding.names):
+        repeated = Counter([INTERCEPT, *encoding.names]).most_common(1)[0][0]
         raise InputError(f"Two terms would both be named {quoted(repeated)}: rename that column or level.")
     if not (options.unpenalized or options.bounds):
         return
-    features = {feature.name for feature in schema.features}
+    features = {feature.name for feature in encoding.schema.features}
     for option, names, known in [
         ("unpenalized", options.unpenalized, features),
-        ("bounds", options.bounds, features.union(schema.terms)),
+        ("bounds", options.bounds, features.union(encoding.names)),
     ]:
         if unknown := [name for name in names if name not in known]:
-            some = listed([feature.name for feature in schema.features])
+            some = listed([feature.name for feature in encoding.schema.features])
             raise InputError(
                 f"{option} names {quoted(unknown[0])}, which is not a feature. The features are {some}."
             )
     exempt = set(options.unpenalized)
-    if sum(feature.width for feature in schema.features if feature.name in exempt) > MAX_HESSIAN_TERMS:
+    if (
+        sum(encoding.schema.features[place].name in exempt for place in encoding.owners.tolist())
+        > MAX_HESSIAN_TERMS
+    ):
         raise InputError(f"At most {MAX_HESSIAN_TERMS} terms can be unpenalized: name fewer features.")
 
 

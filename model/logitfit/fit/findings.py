@@ -19,7 +19,7 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
         return [] if chosen is None else setup.names(chosen)
 
     at_bound = setup.at_bound(estimate.theta)
-    outside = np.count_nonzero((scores < 0) | (scores > 1)) if estimate.estimator == "ols" else None
+    outside = None if fit.equation.is_logistic else np.count_nonzero((scores < 0) | (scores > 1))
     return Diagnostics(
         aliased=names(estimate.aliased),
         separated=names(estimate.separated),
@@ -31,14 +31,14 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
 
 def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     setup, options = fit.setup, fit.setup.options
-    gappy = [feature for feature in setup.schema.features if feature.missing_share]
+    gappy = [feature for feature in setup.encoding.schema.features if feature.missing_share]
     filled = [feature.name for feature in gappy if not isinstance(feature, CategoryFeature)]
     levelled = [feature.name for feature in gappy if isinstance(feature, CategoryFeature)]
     leaks, ids = near_perfect_predictors(setup.training), identifiers(setup.training)
     remedy = "A weak prior keeps those terms finite."
     if options.uses_gd or fit.estimate.estimator == "firth":
         remedy = "Gradient descent keeps growing them." if options.uses_gd else "Firth's estimate is finite."
-    elif fit.estimate.curvature and options.covariance != "none" and kind_of(setup, fit.estimate) != "model":
+    elif fit.estimate.curvature and options.covariance != "none" and kind_of(setup) != "model":
         remedy += " Their robust standard errors are too small, so do not trust their tests."
     zero = "their beta is as near 0 as its bounds allow" if options.bounds else "their beta is 0"
     candidates = [

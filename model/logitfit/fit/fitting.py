@@ -11,11 +11,11 @@ from logitfit.fit.estimators.likelihood import fit_likelihood
 from logitfit.fit.estimators.linear import fit_linear
 from logitfit.fit.estimators.penalized import fit_penalized
 from logitfit.fit.feasibility import is_wide
-from logitfit.fit.setup import Setup, set_up
-from logitfit.inputs.schema import Schema
+from logitfit.fit.setup import Setup, family_of, set_up
 from logitfit.model.records import Equation
 from logitfit.options import Spec
 from logitfit.solvers.solution import Trace
+from logitfit.terms.encoding import Encoding
 from logitfit.values.columns import TrainingSet
 
 
@@ -27,24 +27,30 @@ class Fit:
 
 
 def fit(
-    training: TrainingSet, spec: Spec, schema: Schema, report: Reporter | None = None, in_fold: bool = False
+    training: TrainingSet,
+    spec: Spec,
+    encoding: Encoding,
+    report: Reporter | None = None,
+    in_fold: bool = False,
 ) -> Fit:
-    """`schema` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
+    """`encoding` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
     report = report or Reporter()
     with runtime.fitting():
-        setup = set_up(training, spec, schema, report.again)
+        setup = set_up(training, spec, encoding, report.again)
         estimate = _estimate(
             setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report), in_fold
         )
     alpha, beta = setup.in_callers_units(estimate.theta)
     equation = Equation(
-        schema=schema,
+        schema=encoding.schema,
+        terms=encoding.terms,
+        family=family_of(setup.options),
         alpha=alpha,
         beta=beta.tolist(),
-        estimator=estimate.estimator,
         positive=training.positive,
         negative=training.negative,
     )
+    vars(equation)["encoding"] = encoding
     return Fit(setup, estimate, equation)
 
 

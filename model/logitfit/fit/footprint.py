@@ -8,14 +8,22 @@ from scipy.sparse import csr_array
 
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
-from logitfit.base.sizes import COMPILING_BYTES, METRICS_ROW_BYTES, TILE_ROWS, hessian_bytes
+from logitfit.base.sizes import (
+    BLOCK_WIDTH,
+    COMPILING_BYTES,
+    LARGE_CELLS,
+    METRICS_ROW_BYTES,
+    TILE_ROWS,
+    hessian_bytes,
+)
 from logitfit.base.threads import CORES
 from logitfit.base.wording import counted
 from logitfit.data import Matrix
 from logitfit.fit.feasibility import in_batches, is_wide
-from logitfit.inputs.schema import CategoryFeature, Schema
+from logitfit.inputs.schema import CategoryFeature
 from logitfit.inputs.sizes import inputs_bytes
 from logitfit.options import Spec
+from logitfit.terms.encoding import Encoding
 from logitfit.values.columns import NumberColumn, TrainingSet
 
 _HUGE_PAGE = 2**21
@@ -33,15 +41,15 @@ _TERM_BYTES, _FOLD_TERM_BYTES = 160, 250
 _JSON_COPIES, _JSON_NUMBER_BYTES, _JSON_FEATURE_BYTES = 2, 22, 75
 
 
-def reserve_fit(training: TrainingSet, spec: Spec, schema: Schema) -> None:
-    shape = f"{counted(len(training), 'row')} of {counted(len(schema.term_means), 'term')}"
-    reserve(fit_bytes(training, spec, schema), f"Fitting {shape}")
+def reserve_fit(training: TrainingSet, spec: Spec, encoding: Encoding) -> None:
+    shape = f"{counted(len(training), 'row')} of {counted(len(encoding), 'term')}"
+    reserve(fit_bytes(training, spec, encoding), f"Fitting {shape}")
 
 
-def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
-    """The peak of `train` once `check` has given this schema, and of writing the model as JSON."""
+def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
+    """The peak of `train` once `check` has given this encoding, and of writing the model as JSON."""
     options, validation, inputs = spec.hyperparameters, spec.validation, training.inputs
-    rows, terms, design = len(training), len(schema.term_means), _design_bytes(training, schema)
+    rows, terms, design = len(training), len(encoding), _design_bytes(training, encoding)
     turns = options.estimator == "auto" and not options.penalized and is_wide(training, terms)
     has_path = options.penalty == "cv" or (turns and not options.uses_gd)
     path_folds = ((validation and validation.folds) or 5) if has_path else 0
@@ -56,7 +64,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
         solving = hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
         solving += 8 * terms**2 * path_folds * bool(options.l1_ratio)
     else:
-        solved = _solved_terms(training, schema)
+        solved = _solved_terms(training, encoding)
         solving = _solver_bytes(solved) + solved * path_folds * _TERM_BYTES
         solving += (design + inputs_bytes(inputs)) * (solved < terms)
         held += 3 * design * min(CORES * TILE_ROWS, rows // 2) // rows  # Each device works on a tile.
@@ -68,7 +76,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, schema: Schema) -> int:
 
     # A covariance is a Python float in the model, and four matrices that it came from are still held.
     finishing = rows * METRICS_ROW_BYTES + covariances * (32 + 4 * 16)
-    finishing += _JSON_COPIES * (_json_bytes(training, schema) + covariances * _JSON_NUMBER_BYTES)
+    finishing += _JSON_COPIES * (_json_bytes(training, encoding) + covariances * _JSON_NUMBER_BYTES)
     if isinstance(inputs, Matrix) and isinstance(inputs.values, np.ndarray):
         finishing += 16 * terms * min(rows, _PROFILED_ROWS)
 
@@ -85,41 +93,45 @@ def _solver_bytes(terms: int) -> int:
     return (350 + 650 * CORES) * terms
 
 
-def _design_bytes(training: TrainingSet, schema: Schema) -> int:
+def _design_bytes(training: TrainingSet, encoding: Encoding) -> int:
     """The tiles, and the columns whose gaps are filled on the way to them."""
     inputs, rows = training.inputs, len(training)
+    least = (
+        4 if (inputs.values.size if isinstance(inputs, Matrix) else rows * len(inputs)) >= LARGE_CELLS else 8
+    )
     if isinstance(inputs, Matrix):
         if isinstance(values := inputs.values, csr_array):
-            return int(rows * (8 * _padded(0) + 8) + values.nnz * (4 + values.dtype.itemsize))
-        return rows * _padded(values.shape[1]) * values.itemsize
+            return int(rows * 20 + values.nnz * (4 + max(least, values.dtype.itemsize)))
+        return rows * _padded(values.shape[1]) * max(least, values.itemsize)
     sizes = [column.values.itemsize for column in inputs if isinstance(column, NumberColumn)]
-    gaps = sum(feature.type != "category" and feature.missing_share > 0 for feature in schema.features)
-    dense = _padded(len(sizes) + gaps) * (8 if gaps else max(sizes, default=8))
+    gaps = sum(
+        feature.type != "category" and feature.missing_share > 0 for feature in encoding.schema.features
+    )
+    dense = _padded(len(sizes) + gaps) * (8 if gaps else max([least, *sizes]))
     return rows * (dense + 12 * gaps + 4 * (len(inputs) - len(sizes)))
 
 
 def _padded(width: int) -> int:
-    """As `engine.layout.round_up` has it."""
-    step = max(8, 1 << max(0, width.bit_length() - 4))
-    return max(1, -(-width // step)) * step
+    """To whole blocks."""
+    return -(-width // BLOCK_WIDTH) * BLOCK_WIDTH
 
 
-def _solved_terms(training: TrainingSet, schema: Schema) -> int:
+def _solved_terms(training: TrainingSet, encoding: Encoding) -> int:
     """A matrix's empty columns are left out if they are most of them. A sample of the means tells."""
-    means = schema.term_means
+    means = encoding.means
     sample = means[:: len(means) // 2048 | 1]
     # Hashed values of either sign cancel in some columns that are not empty.
     share = 1.2 * np.count_nonzero(sample) / len(sample)
     return int(len(means) * (share if isinstance(training.inputs, Matrix) and 0 < share < 0.5 else 1))
 
 
-def _json_bytes(training: TrainingSet, schema: Schema) -> int:
+def _json_bytes(training: TrainingSet, encoding: Encoding) -> int:
     """Of the features and their coefficients. A few names stand for the rest."""
-    features = schema.features
+    features = encoding.schema.features
     some = features[:: len(features) // 16 + 1]
     size = len(features) * (_JSON_FEATURE_BYTES + sum(len(each.name) for each in some) // max(1, len(some)))
     for feature in () if isinstance(training.inputs, Matrix) else features:
         if isinstance(feature, CategoryFeature) and feature.levels:
             levels = feature.levels[:: len(feature.levels) // 8 + 1]
             size += len(feature.levels) * (_JSON_NUMBER_BYTES + sum(map(len, levels)) // len(levels))
-    return size + len(schema.term_means) * _JSON_NUMBER_BYTES
+    return size + len(encoding) * _JSON_NUMBER_BYTES

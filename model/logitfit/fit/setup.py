@@ -6,21 +6,26 @@ from functools import cached_property
 
 import numpy as np
 
+from logitfit.base.memory import reserve
+from logitfit.base.sizes import with_the_rest
 from logitfit.base.wording import quoted
 from logitfit.data import Bools, Floats
 from logitfit.engine import runtime
 from logitfit.engine.design import Design
 from logitfit.engine.objective import Objective
 from logitfit.errors import InputError
-from logitfit.families import BINOMIAL
-from logitfit.fit.encode import encode
+from logitfit.families import FAMILIES, FamilyName
 from logitfit.fit.feasibility import class_weights, in_batches
-from logitfit.inputs.schema import INTERCEPT, NumberFeature, Schema
+from logitfit.inputs.selection import recode
 from logitfit.options import Hyperparameters, Spec
 from logitfit.solvers.penalty import Penalty
+from logitfit.terms.blocks import Blocks
+from logitfit.terms.encoding import INTERCEPT, Encoding
 from logitfit.values.columns import TrainingSet
 
 _STRONGEST_PENALTY = 1e100
+# A sparse column this full may have a mean that dwarfs its spread; only dense columns are centred exactly.
+_NEARLY_FULL = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Setup:
     training: TrainingSet
     spec: Spec
     options: Hyperparameters
-    schema: Schema
+    encoding: Encoding
     objective: Objective
     spread: Floats
     """Each term's population standard deviation."""
@@ -44,7 +49,7 @@ class Setup:
     @cached_property
     def free(self) -> Bools:
         """All terms but the constant ones, which an intercept makes needless."""
-        free: Bools = (self.spread > 0) | (self.design.centre != np.append(0, self.schema.term_means))
+        free: Bools = (self.spread > 0) | (self.design.centre != np.append(0, self.encoding.means))
         free[0] = self.options.fit_intercept
         return free
 
@@ -52,21 +57,23 @@ class Setup:
     def penalized(self) -> Bools:
         penalized = np.arange(self.design.size) > 0
         if exempt := set(self.options.unpenalized):
-            for feature, span in self.schema.spans():
-                penalized[1:][span] = feature.name not in exempt
+            by_input = np.array([feature.name not in exempt for feature in self.encoding.schema.features])
+            penalized[1:] = by_input[self.encoding.owners]
         return penalized
 
     @cached_property
     def bounds(self) -> Floats:
         """The lower and the upper ones, in the caller's units."""
         bounds = np.array([[-np.inf], [np.inf]]).repeat(self.design.size, axis=1)
-        asked = self.options.bounds
-        for feature, span in self.schema.spans() if asked else ():
-            for index, term in enumerate(feature.terms, span.start + 1):
-                # A number's bounds are on its slope, not on its gap term.
-                whole = None if isinstance(feature, NumberFeature) else asked.get(feature.name)
-                for side, bound in enumerate(asked.get(term) or whole or ()):
-                    bounds[side, index] = bounds[side, index] if bound is None else bound
+        if not (asked := self.options.bounds):
+            return bounds
+        # A category's bounds hold for each level. A number's are on its slope, which has its name.
+        wanted = [asked.get(name) for name in self.encoding.names]
+        for feature, span in self.encoding.categories():
+            wanted[span] = [own or asked.get(feature.name) for own in wanted[span]]
+        for index, ends in enumerate(wanted, 1):
+            for side, bound in enumerate(ends or ()):
+                bounds[side, index] = bounds[side, index] if bound is None else bound
         return bounds
 
     @property
@@ -76,7 +83,8 @@ class Setup:
 
     def names(self, chosen: Bools) -> list[str]:
         return [
-            self.schema.terms[index - 1] if index else INTERCEPT for index in np.flatnonzero(chosen).tolist()
+            self.encoding.names[index - 1] if index else INTERCEPT
+            for index in np.flatnonzero(chosen).tolist()
         ]
 
     def penalty_units(self, spread: Floats | None = None) -> Floats:
@@ -126,20 +134,31 @@ class Setup:
         return setup
 
 
-def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callable[[], None]) -> Setup:
-    options, blocks = spec.hyperparameters.in_force(), encode(schema, training.inputs, len(training))
+def family_of(options: Hyperparameters) -> FamilyName:
+    return "linear" if options.estimator == "ols" else "binomial"
+
+
+def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Callable[[], None]) -> Setup:
+    options, blocks = (
+        spec.hyperparameters.in_force(),
+        encoding.encode(recode(encoding.schema, training.inputs), len(training)),
+    )
     devices = runtime.choose_devices(spec.device, blocks.cells)
     if in_batches(training, options):
         devices = devices[:1]
-    design = Design.build(blocks, devices, checkpoint)
+    design = Design.build(_with_full_columns_dense(blocks), devices, checkpoint)
     share = 1 / len(training) if training.weight is None else training.weight / training.total_weight
     objective = Objective(
-        design, training.y, np.broadcast_to(share, len(training)), training.offset, BINOMIAL
+        design,
+        training.y,
+        np.broadcast_to(share, len(training)),
+        training.offset,
+        FAMILIES[family_of(options)],
     )
-    means = np.append(0, schema.term_means)
+    means = np.append(0, encoding.means)
     spread = measure_spread(objective, means)
     if not np.isfinite(spread).all():
-        term = schema.terms[int(np.argmin(np.isfinite(spread))) - 1]
+        term = encoding.names[int(np.argmin(np.isfinite(spread))) - 1]
         raise InputError(
             f"The values of {quoted(term)} are too extreme to square in floating point: rescale them."
         )
@@ -153,7 +172,21 @@ def set_up(training: TrainingSet, spec: Spec, schema: Schema, checkpoint: Callab
         weight = objective.weight * np.where(training.y, by_label[1], by_label[0])
         growth = float(weight.sum())
         objective, total = replace(objective, weight=weight / growth), total * growth
-    return Setup(training, spec, options, schema, objective, spread, total)
+    return Setup(training, spec, options, encoding, objective, spread, total)
+
+
+def _with_full_columns_dense(blocks: Blocks) -> Blocks:
+    for first, matrix in blocks.sparse:
+        # A nearly full column shows in any sample of the rows.
+        sample = matrix[:: max(1, blocks.rows // 1000)]
+        if len(full := np.flatnonzero(np.bincount(sample.indices) > _NEARLY_FULL * sample.shape[0])):
+            # Such a column is cut out, made dense, put in order and tiled, and its entries stay too.
+            size = with_the_rest(24 * blocks.rows * len(full), blocks.rows) + 12 * matrix.nnz
+            reserve(size, "Fitting a sparse matrix with nearly full columns")
+            blocks = blocks.overriding(
+                dict(zip((first + full).tolist(), matrix[:, full].toarray().T, strict=True))
+            )
+    return blocks
 
 
 def measure_spread(objective: Objective, means: Floats, own_means: bool = True) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitfit.data import Floats
+from logitfit.families.linear import LINEAR
 from logitfit.fit.estimators.linear import fit_linear
 from logitfit.fit.setup import Setup
 from logitfit.options import Start
@@ -26,7 +27,7 @@ def requested_start(setup: Setup, units: Floats) -> Floats:
     init, theta = setup.options.init, np.zeros(setup.design.size)
     if init == "ols":
         return fit_linear(
-            replace(setup, objective=replace(setup.objective, offset=None)), Trace(1e-6, 2)
+            replace(setup, objective=replace(setup.objective, offset=None, family=LINEAR)), Trace(1e-6, 2)
         ).theta
     if isinstance(init, Start) and len(init.beta) == len(theta) - 1:  # A fold may lack some terms.
         return setup.standardised(init.alpha, np.array(init.beta, dtype=float) * setup.free[1:])

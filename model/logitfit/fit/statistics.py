@@ -12,13 +12,14 @@ from logitfit.data import Floats
 from logitfit.fit.covariance import Uncertainty, weights_are_counts
 from logitfit.fit.estimators.estimate import Estimate
 from logitfit.fit.setup import Setup
-from logitfit.inputs.schema import CategoryFeature
 from logitfit.model.records import ChiSquareTest, Statistics
 
 
 def statistics(setup: Setup, estimate: Estimate, found: Uncertainty | None, log_loss: float) -> Statistics:
     """`log_loss` is the weighted mean over the training rows, with no class weights."""
-    result = Statistics() if estimate.estimator == "ols" else _likelihood(setup, estimate, log_loss)
+    result = (
+        _likelihood(setup, estimate, log_loss) if setup.objective.family.link == "logit" else Statistics()
+    )
     if found is None:
         return result
     return replace(
@@ -65,9 +66,7 @@ def _null_loss(setup: Setup) -> float:
 
 def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, ChiSquareTest]:
     tests = {}
-    for feature, span in setup.schema.spans():
-        if not isinstance(feature, CategoryFeature):
-            continue
+    for feature, span in setup.encoding.categories():
         terms = (
             span.start
             + 1

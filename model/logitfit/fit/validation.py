@@ -12,12 +12,14 @@ from logitfit.fit.feasibility import as_ridge
 from logitfit.fit.fitting import fit
 from logitfit.fit.folds import splits
 from logitfit.inputs.learn import learn_schema
+from logitfit.inputs.selection import recode
 from logitfit.metrics.measure import measure
 from logitfit.metrics.threshold import choose_threshold
 from logitfit.model.metrics import Confusion, Metrics
 from logitfit.model.records import Equation, Estimator
 from logitfit.options import Spec, Validation
-from logitfit.scoring.margins import Effects, probabilities, recode
+from logitfit.scoring.margins import Effects
+from logitfit.terms.encoding import Encoding
 from logitfit.values.columns import TrainingSet
 
 
@@ -47,7 +49,9 @@ def validate(
     for index, (fitted, held_out) in enumerate(folds):
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
-            found = fit(part, spec, learn_schema(part, spec, in_fold=True), here, in_fold=True)
+            found = fit(
+                part, spec, Encoding.plain(learn_schema(part, spec, in_fold=True)), here, in_fold=True
+            )
         except TooLargeError:
             raise
         except (FitError, InputError) as error:
@@ -57,12 +61,12 @@ def validate(
             shortfalls.append(f"In validation fold {index + 1}: {found.estimate.shortfall}")
         del found  # Or its design would stay on the device beside the next fold's.
         if not isinstance(threshold, int | float):
-            fitted_scores = probabilities(equation, scores_of(equation, part))
+            fitted_scores = equation.probabilities(scores_of(equation, part))
             threshold = choose_threshold(threshold, part.y, fitted_scores, part.weight)
         del part  # And its rows beside the next fold's.
         parts.append(held_out)
         scores_by_fold.append(scores_of(equation, training.take(held_out)))
-        flagged.append(probabilities(equation, scores_by_fold[-1]) > threshold)
+        flagged.append(equation.probabilities(scores_by_fold[-1]) > threshold)
     rows, scores = np.concatenate([each.rows for each in parts]), np.concatenate(scores_by_fold)
     weights = [each.weight for each in parts if each.weight is not None]
     y, weight = training.y[rows], np.concatenate(weights) if weights else None
@@ -70,11 +74,11 @@ def validate(
     confusion = Confusion(
         true_negative=counts[0], false_positive=counts[1], false_negative=counts[2], true_positive=counts[3]
     )
-    metrics = measure(y, scores, weight, 0.5, linear=equation.estimator == "ols")
+    metrics = measure(y, scores, weight, 0.5, equation.family)
     accuracy, distinct_rows = (counts[0] + counts[3]) / sum(counts), int(np.count_nonzero(np.bincount(rows)))
     more = f" The same goes for {counted(len(shortfalls) - 1, 'more fold')}." if shortfalls[1:] else ""
     return HeldOut(
         replace(metrics, rows=distinct_rows, confusion=confusion, accuracy=accuracy),
-        choose_threshold(spec.threshold, y, probabilities(equation, scores), weight),
+        choose_threshold(spec.threshold, y, equation.probabilities(scores), weight),
         [first + more for first in shortfalls[:1]],
     )

@@ -12,17 +12,20 @@ from logitfit.engine.design import Design
 from logitfit.engine.layout import GRAM_SIDES, SLOT_CAPACITIES, SMALL_SIDES
 from logitfit.engine.objective import Objective
 from logitfit.engine.programs import Program
-from logitfit.families import BINOMIAL, LINEAR
+from logitfit.families.binomial import BINOMIAL
+from logitfit.families.linear import LINEAR
 from logitfit.solvers import gradient_descent, head_start
 from logitfit.terms.blocks import Blocks
+
+FIRST_NEEDED = 7
 
 
 def _floats(*shape: int) -> Any:
     return ShapeDtypeStruct(shape, float)
 
 
-def warm_ups() -> Iterator[Callable[[], object]]:
-    """Those that small tables need come first."""
+def all_programs(most_terms: float = np.inf) -> Iterator[Callable[[], object]]:
+    """Each call loads or compiles one. Those that small tables need come first."""
     design = Design.build(Blocks.of(1, 1, []), runtime.choose_devices("cpu", 0), lambda: None)
     objective = Objective(design, np.ones(1, bool), np.ones(1), None, BINOMIAL)
     [part], chosen = objective.parts(), objective.whole_gram.chosen
@@ -40,13 +43,17 @@ def warm_ups() -> Iterator[Callable[[], object]]:
         yield load(passes.products, scaling, theta, power=2)
 
     yield from vector_passes(SLOT_CAPACITIES[0])
-    for side in GRAM_SIDES:
+    for side in (side for side in GRAM_SIDES if side <= most_terms):
         yield load(gram.dense_pairs, weight, chosen, _floats(*gram.dense_shape(side)))
         if side in SMALL_SIDES:
-            yield load(head_start.newton_steps, design.scaling, rows, chosen, _floats(5, side), family=BINOMIAL)
+            yield load(
+                head_start.newton_steps, design.scaling, rows, chosen, _floats(5, side), family=BINOMIAL
+            )
         if side in gram.ENTRY_SIDES:
             yield load(gram.mixed_pairs, weight, chosen, renumbered, _floats(*gram.mixed_shape(side)))
             yield load(gram.entry_pairs, weight, chosen, renumbered, _floats(side * side))
+    if most_terms <= SLOT_CAPACITIES[0]:
+        return
     for capacity in SLOT_CAPACITIES[1:]:
         yield from vector_passes(capacity)
     listed = design.shards[0].tiles(np.arange(0), gradient_descent.LISTED_ROWS)
@@ -57,4 +64,6 @@ def warm_ups() -> Iterator[Callable[[], object]]:
         yield load(gradient_descent.take_epochs, scaling, rows, *stepping, family=BINOMIAL)
         for gathered in gradient_descent.GATHERED_ROWS:
             arrays = scaling, _floats(gradient_descent.LISTED_ROWS, 3), *stepping
-            yield load(gradient_descent.take_batches, *arrays, tiles=listed, family=BINOMIAL, gathered=gathered)
+            yield load(
+                gradient_descent.take_batches, *arrays, tiles=listed, family=BINOMIAL, gathered=gathered
+            )

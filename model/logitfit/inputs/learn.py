@@ -77,7 +77,8 @@ def _number(column: NumberColumn, shares: Floats | None) -> NumberFeature:
         gaps = np.isnan(values)
         shares = np.full(len(values), 1 / len(values)) if shares is None else shares
         missing_share, present = min(float(shares[gaps].sum()), 1.0), shares[~gaps]
-        mean = float(present / present.sum() @ values[~gaps])
+        # A column of 1 or blank must stay constant once it is filled, though its mean may be off by rounding.
+        mean = float(np.clip(present / present.sum() @ values[~gaps], *_range(column)))
     return NumberFeature(
         name=column.name,
         type=column.type,

@@ -1,6 +1,5 @@
-"""How features become terms. Training, scoring, evaluation and export all take their layout from here."""
+"""A model's inputs: its raw columns, how they are spelt, and what training learnt of each."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias
@@ -8,30 +7,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 
 from logitfit.base.record import Record
-from logitfit.data import Floats, Ints
+from logitfit.data import Floats
 from logitfit.values.levels import GAP_TEXTS, numbers_among
 from logitfit.values.spelling import PLAIN, Mark, Range, Spelling
 
 MISSING = "(missing)"
-INTERCEPT = "(intercept)"
-
-
-@dataclass(frozen=True, kw_only=True)
-class NumberEffect:
-    """A value adds `slope * value` to the log-odds, and a gap adds `gap`, if training had any."""
-
-    slope: float
-    gap: float | None
-    average: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class CategoryEffect:
-    """A level adds its entry in `levels` to the log-odds, and a gap adds `gap`, if training had any."""
-
-    levels: Floats
-    gap: float | None
-    average: float
 
 
 @dataclass(kw_only=True, slots=True)
@@ -46,26 +26,6 @@ class NumberFeature(Record):
     date_format: str | None = None
     """How the training file spelt its dates, where day and month could be confused."""
 
-    @property
-    def width(self) -> int:
-        return 2 if self.missing_share else 1
-
-    @property
-    def terms(self) -> list[str]:
-        return [self.name, f"{self.name}[{MISSING}]"] if self.missing_share else [self.name]
-
-    @property
-    def term_means(self) -> list[float]:
-        return [self.mean, self.missing_share] if self.missing_share else [self.mean]
-
-    def effect(self, beta: Sequence[float] | Floats) -> NumberEffect:
-        slope, indicator = float(beta[0]), float(beta[1]) if self.missing_share else 0.0
-        return NumberEffect(
-            slope=slope,
-            gap=slope * self.mean + indicator if self.missing_share else None,
-            average=slope * self.mean + indicator * self.missing_share,
-        )
-
 
 @dataclass(kw_only=True, slots=True)
 class CategoryFeature(Record):
@@ -78,41 +38,6 @@ class CategoryFeature(Record):
     """The weighted share of gaps in training. Above 0, they are a last level, `(missing)`."""
     reference: str | None = None
     """The level that has no term."""
-
-    @property
-    def _all_levels(self) -> list[str]:
-        return [*self.levels, MISSING] if self.missing_share else self.levels
-
-    @property
-    def width(self) -> int:
-        return len(self.levels) + bool(self.missing_share) - (self.reference is not None)
-
-    @property
-    def term_of_code(self) -> Ints:
-        """For each level, and then for a gap, its index among this feature's terms, or -1 if it has none."""
-        has_term = np.ones(len(self.levels) + 1, dtype=bool)
-        has_term[-1] = self.missing_share > 0
-        if self.reference is not None:
-            has_term[self._all_levels.index(self.reference)] = False
-        return np.where(has_term, np.cumsum(has_term) - 1, -1)
-
-    @property
-    def terms(self) -> list[str]:
-        kept = self.term_of_code >= 0
-        return [f"{self.name}[{level}]" for level, keep in zip(self._all_levels, kept, strict=False) if keep]
-
-    @property
-    def term_means(self) -> list[float]:
-        means: list[float] = np.append(self.shares, self.missing_share)[self.term_of_code >= 0].tolist()
-        return means
-
-    def effect(self, beta: Sequence[float] | Floats) -> CategoryEffect:
-        by_code = np.append(beta, 0.0)[self.term_of_code]
-        return CategoryEffect(
-            levels=by_code[:-1],
-            gap=float(by_code[-1]) if self.missing_share else None,
-            average=float(np.dot(self.term_means, beta)),
-        )
 
 
 def widened(training: Range) -> Range:
@@ -130,7 +55,6 @@ class _FirstMatch:
 
 
 Feature: TypeAlias = NumberFeature | CategoryFeature
-Effect: TypeAlias = NumberEffect | CategoryEffect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,19 +105,3 @@ class Schema(Record):
                 is_percent = self.spellings.get(feature.name, PLAIN).unit == "percent"
                 bounds[:, index] = known if is_percent else widened(known)
         return bounds.clip(-largest, largest)
-
-    @cached_property
-    def terms(self) -> list[str]:
-        return [term for feature in self.features for term in feature.terms]
-
-    @cached_property
-    def term_means(self) -> Floats:
-        return np.array([mean for feature in self.features for mean in feature.term_means], dtype=float)
-
-    def spans(self) -> Iterator[tuple[Feature, slice]]:
-        """Each feature with its place in `terms` and `beta`."""
-        start = 0
-        for feature in self.features:
-            stop = start + feature.width
-            yield feature, slice(start, stop)
-            start = stop

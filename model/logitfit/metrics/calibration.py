@@ -3,9 +3,9 @@
 import numpy as np
 
 from logitfit.data import Floats
+from logitfit.families.binomial import BINOMIAL
 from logitfit.metrics.ranking import Ranking, count_above, dot
 from logitfit.model.metrics import CalibrationBin
-from logitfit.scoring.margins import sigmoid
 
 _DECILES = np.arange(1, 10) / 10
 _EXACT_UP_TO = 4096
@@ -74,7 +74,7 @@ def _newton_slope(scores: Floats, positive: Floats, weight: Floats) -> float | N
     if (base_loss := loss(base)) < current:
         slope, log_odds, current = 0.0, base, base_loss
     for _ in range(_MAX_STEPS):
-        fitted = sigmoid(log_odds)
+        fitted = BINOMIAL.probabilities(log_odds)
         residual, curvature = positive - weight * fitted, weight * fitted * (1 - fitted)
         level = float(curvature.sum())
         centred = scores - dot(curvature, scores) / (level or 1.0)

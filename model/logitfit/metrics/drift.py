@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 
 from logitfit.base.record import Record
 from logitfit.data import Floats, Matrix
+from logitfit.inputs.selection import pick_columns
 from logitfit.metrics.bins import level_bins, number_bins
 from logitfit.model.metrics import Distribution
 from logitfit.model.records import Model
-from logitfit.scoring.columns import pick_columns
 from logitfit.values.columns import CategoryColumn, Inputs
 
 # The usual floor, which keeps the index finite where a bin is empty on one side.

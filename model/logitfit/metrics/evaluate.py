@@ -20,7 +20,6 @@ from logitfit.metrics.measure import measure
 from logitfit.model.metrics import Metrics
 from logitfit.model.records import Model
 from logitfit.options import Unknown
-from logitfit.scoring.margins import probabilities
 from logitfit.scoring.scorer import ScoreOptions, Scorer, row_count
 from logitfit.values.source import Source
 
@@ -67,7 +66,7 @@ def evaluate(model: Model, scorer: Scorer, examples: Examples, options: Evaluati
         if reading.unscored is not None:
             margins[batch][reading.unscored] = np.nan
         counter.add(
-            reading.inputs, probabilities(model, margins[batch]), None if weight is None else weight[batch]
+            reading.inputs, model.probabilities(margins[batch]), None if weight is None else weight[batch]
         )
 
     metrics = None
@@ -120,4 +119,4 @@ def _metrics(
         usable &= weight > 0
     if not usable.all():
         y, margins, weight = y[usable], margins[usable], None if weight is None else weight[usable]
-    return measure(y, margins, weight, threshold, model.estimator == "ols") if len(y) else None
+    return measure(y, margins, weight, threshold, model.family) if len(y) else None

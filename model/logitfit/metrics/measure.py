@@ -3,10 +3,10 @@
 import numpy as np
 
 from logitfit.data import Bools, Floats
+from logitfit.families import FAMILIES, FamilyName
 from logitfit.metrics.calibration import calibration_table, linear_slope, logistic_slope
 from logitfit.metrics.ranking import Ranking, count_above, dot, rank
 from logitfit.model.metrics import Confusion, Curves, Metrics
-from logitfit.scoring.margins import sigmoid
 
 _CURVE_STEPS = np.linspace(0, 1, 51)
 _HISTOGRAM_EDGES = np.linspace(0, 1, 21)[1:-1]
@@ -17,14 +17,14 @@ _LEAST_PROBABILITY = float(np.finfo(float).eps)
 
 
 def measure(
-    y: Bools, scores: Floats, weight: Floats | None, threshold: float, linear: bool = False
+    y: Bools, scores: Floats, weight: Floats | None, threshold: float, family: FamilyName = "binomial"
 ) -> Metrics:
-    """`scores` are log-odds or, if `linear`, unclipped probabilities."""
-    ranking = rank(y, scores, weight)
+    """`scores` are the family's margins."""
+    ranking, linear = rank(y, scores, weight), FAMILIES[family].link == "identity"
     if max(ranking.scores[0], -ranking.scores[-1]) > _LARGEST_SCORE:
         ranking.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=ranking.scores)
     positive, negative = ranking.positive, ranking.negative
-    fitted = ranking.scores.clip(0, 1) if linear else sigmoid(ranking.scores)
+    fitted = FAMILIES[family].probabilities(ranking.scores)
     at_score = positive + negative
     hits, alarms = np.cumsum(positive), np.cumsum(negative)
     flagged = hits + alarms

@@ -7,13 +7,13 @@ from scipy.sparse import csr_array
 
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.inputs.schema import CategoryFeature
+from logitfit.inputs.selection import pick_columns, recode
 from logitfit.metrics.bins import decile_edges, level_bins, number_bins
 from logitfit.metrics.ranking import dot
-from logitfit.metrics.small_bins import FEWEST_ROWS, without_small
 from logitfit.model.metrics import Distribution, TrainingProfile
 from logitfit.model.records import Equation
-from logitfit.scoring.columns import pick_columns
-from logitfit.scoring.margins import Effects, recode
+from logitfit.model.small_bins import FEWEST_ROWS, without_small
+from logitfit.scoring.margins import Effects
 from logitfit.values.columns import CategoryColumn, Inputs, NumberColumn, TrainingSet, take_inputs
 
 MAX_FEATURES = 1000

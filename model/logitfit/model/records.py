@@ -1,14 +1,19 @@
 """A fitted model, as plain data."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Final, Literal
 
 from logitfit.base.record import Label, Record
+from logitfit.data import Floats
+from logitfit.families import FAMILIES, FamilyName
 from logitfit.inputs.schema import Schema
 from logitfit.model.metrics import Metrics, TrainingProfile
 from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
+from logitfit.terms.encoding import Encoding, StoredTerm
 
 Estimator = Literal["mle", "weak_prior", "penalized", "firth", "ols"]
+FORMAT_VERSION: Final = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +87,9 @@ class Covariance(Record):
     std_errors: list[float | None]
     """The intercept's, then one for each term; null where a term is aliased or at a bound."""
     centred: list[float]
-    """The lower triangle, row by row, of the covariance of (log-odds at `schema.term_means`, *beta).
+    """The lower triangle, row by row, of the covariance of (log-odds at the terms' means, *beta).
 
-    A row's log-odds has variance v'Cv with v = (1, *(terms - term_means)). Centring keeps that accurate
+    A row's log-odds has variance v'Cv with v = (1, *(terms - means)). Centring keeps that accurate
     for columns far from 0.
     """
 
@@ -108,12 +113,16 @@ class ModelMetrics(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Equation(Record):
-    """All that scoring needs: alpha + terms·beta + offset is the log-odds, or under `ols` the probability."""
+    """All that scoring needs.
+
+    alpha + terms·beta + offset is the margin, which the family links to a probability.
+    """
 
     schema: Schema
+    terms: list[StoredTerm] = field(default_factory=list)
+    family: FamilyName = "binomial"
     alpha: float
     beta: list[float]
-    estimator: Estimator
     positive: Label = 1
     negative: Label = 0
     threshold: float = 0.5
@@ -121,11 +130,24 @@ class Equation(Record):
     """What an unseen level or an unexpected gap gets, unless a request says."""
     covariance: Covariance | None = None
 
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.schema, self.terms)
+
+    @property
+    def is_logistic(self) -> bool:
+        """Whether a margin is log-odds."""
+        return FAMILIES[self.family].link == "logit"
+
+    def probabilities(self, margins: Floats) -> Floats:
+        return FAMILIES[self.family].probabilities(margins)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Equation):
     format_version: Literal[1, 2] = 2
-    """Format 2 only adds fields, whose defaults are what format 1 meant."""
+    """1 only until `upgraded` has run."""
+    estimator: Estimator
     hyperparameters: Hyperparameters
     validation: Validation | None = None
     weight_type: WeightType = "frequency"

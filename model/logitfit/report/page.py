@@ -7,7 +7,6 @@ from datetime import datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitfit.base.wording import counted
-from logitfit.metrics.small_bins import hide_small_bins
 from logitfit.model.records import Model
 from logitfit.report import figures, terms, wording
 from logitfit.report.verdict import findings
@@ -32,7 +31,6 @@ _templates.filters |= {
 
 def render_report(model: Model, title: str, created: datetime | None = None) -> str:
     """The page's size is bounded, however wide the model is."""
-    model = hide_small_bins(model)
     metrics = model.metrics and (model.metrics.validation or model.metrics.train)
     return _templates.get_template("report.html").render(
         title=title,

@@ -46,12 +46,13 @@ def odds(estimate: float) -> str:
 
 def _by_influence(model: Model) -> Ints:
     """Terms by how far they move the score. A number's spread is known only through the profile."""
-    size, shares = np.abs(model.beta), np.clip(model.schema.term_means, 0, 1)
+    size, shares = np.abs(model.beta), np.clip(model.encoding.means, 0, 1)
     influence = size * np.sqrt(shares * (1 - shares))
     importance = {bins.name: bins.importance for bins in model.profile.features}
-    for feature, span in model.schema.spans():
-        if feature.type != "category":
-            influence[span.start] = importance.get(feature.name, 0.0)
+    places, firsts = np.unique(model.encoding.owners, return_index=True)
+    for place, first in zip(places.tolist(), firsts.tolist(), strict=True):
+        if (feature := model.schema.features[place]).type != "category":
+            influence[first] = importance.get(feature.name, 0.0)
     return np.lexsort((-size, -influence))
 
 
@@ -61,7 +62,7 @@ def _table(model: Model, rows: list[Coefficient]) -> TermTable:
     largest = max(size for size in sizes if size <= 20 * sizes[3 * len(sizes) // 4])
     widest = max((abs(end) for row in rows[1:] for end in (row.ci_low, row.ci_high) if end), default=largest)
     reach = min(widest, 1.5 * largest)
-    if model.estimator == "ols":
+    if not model.is_logistic:
         end, label = round_axis("", [0, reach]).ticks[-1]
         return TermTable(rows, Axis("", -end, end, [(-end, f"−{label}"), (0, "0"), (end, label)]))
     ratio = next((ratio for ratio in _ODDS_RANGES if math.log(ratio) >= reach), _ODDS_RANGES[-1])

@@ -1,16 +1,14 @@
-"""A row's margin: its log-odds, or under `ols` its unclipped probability."""
+"""A row's margin: its log-odds, or in the linear family its unclipped probability."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from logitfit.base.memory import reserve
 from logitfit.base.threads import map_large
 from logitfit.data import Floats, Ints, Matrix
-from logitfit.inputs.schema import CategoryEffect, CategoryFeature, Schema
 from logitfit.model.records import Equation
+from logitfit.terms.expressions import Lookup, Slopes
 from logitfit.values.columns import CategoryColumn, Column, Inputs, take_inputs
 
 # Short enough that the running sum stays in the processor's cache.
@@ -24,39 +22,24 @@ class Effects:
 
     def __init__(self, equation: Equation) -> None:
         self.equation = equation
-        features = equation.schema.features
-        beta = np.array(equation.beta, dtype=float)
-        self.slopes = np.zeros(len(features))
+        self.slopes: Floats = np.zeros(len(equation.schema.features))
+        self.averages: Floats = np.zeros(len(self.slopes))
+        """Each feature's mean effect in training."""
         self.tables: dict[int, Floats] = {}
         """For each category, the effect of each code: its levels, a gap, and the average."""
         self.gaps: dict[int, float] = {}
         """For each number that had gaps in training, the effect of one."""
-        self._averages: dict[int, float] = {}
-
-        # A sparse model has up to a million plain numbers, too many to ask for an effect each.
-        plain = np.array([f.type != "category" and not f.missing_share for f in features], dtype=bool)
-        others = np.flatnonzero(~plain).tolist()
-        widths = np.ones(len(features), dtype=int)
-        widths[others] = [features[index].width for index in others]
-        stops = np.cumsum(widths)
-        self.slopes[plain] = beta[stops[plain] - 1]
-        for index in others:
-            effect = features[index].effect(beta[stops[index] - widths[index] : stops[index]])
-            gap = effect.average if effect.gap is None else effect.gap
-            self._averages[index] = effect.average
-            if isinstance(effect, CategoryEffect):
-                self.tables[index] = np.concatenate([effect.levels, [gap, effect.average]])
+        for places, expression in equation.encoding.lower(equation.beta):
+            if isinstance(expression, Slopes):
+                self.slopes, self.averages = expression.slopes, expression.averages
+                continue
+            [index], gap = places, expression.gap
+            self.averages[index] = average = expression.average
+            if isinstance(expression, Lookup):
+                self.tables[index] = np.append(expression.levels, [average if gap is None else gap, average])
             else:
-                self.slopes[index], self.gaps[index] = effect.slope, gap
-
-    @cached_property
-    def averages(self) -> Floats:
-        """Each feature's mean effect in training."""
-        reserve(3 * self.slopes.nbytes, f"Explaining {len(self.slopes):,} features")
-        means = [0.0 if f.type == "category" else f.mean for f in self.equation.schema.features]
-        averages = self.slopes * means
-        averages[list(self._averages)] = list(self._averages.values())
-        return averages
+                self.slopes[index] = expression.slope
+                self.gaps |= {} if gap is None else {index: gap}
 
     @cached_property
     def lowest_averages(self) -> Ints:
@@ -112,44 +95,3 @@ class Effects:
 
         map_large(add_block, range(0, len(total), _BLOCK_ROWS), len(total) * len(inputs))
         return total
-
-
-def margins(equation: Equation, inputs: Inputs, offset: Floats | None = None) -> Floats:
-    return Effects(equation).margins(inputs, offset)
-
-
-def sigmoid(log_odds: Floats) -> Floats:
-    """Several times faster than SciPy's `expit`, since NumPy's `exp` is vectorised."""
-    result: Floats = np.negative(log_odds, dtype=float)
-    with np.errstate(over="ignore"):
-        np.exp(result, out=result)
-    result += 1.0
-    np.reciprocal(result, out=result)
-    return result
-
-
-def probabilities(equation: Equation, margins: Floats) -> Floats:
-    return np.clip(margins, 0.0, 1.0) if equation.estimator == "ols" else sigmoid(margins)
-
-
-def recode(schema: Schema, inputs: Inputs) -> Inputs:
-    """Re-express category codes in the levels of `schema`. A level that it lacks becomes the average."""
-    if isinstance(inputs, Matrix):
-        return inputs
-    by_name = {column.name: column for column in inputs}
-    columns = []
-    for feature in schema.features:
-        column = by_name[feature.name]
-        if isinstance(feature, CategoryFeature) and isinstance(column, CategoryColumn):
-            column = _recode_column(column, feature.levels)
-        columns.append(column)
-    return columns
-
-
-def _recode_column(column: CategoryColumn, levels: list[str]) -> CategoryColumn:
-    if column.levels == levels:
-        return column
-    code_of = {level: code for code, level in enumerate(levels)}
-    gap, average = len(levels), len(levels) + 1
-    codes = np.array([*(code_of.get(level, average) for level in column.levels), gap, average], np.int32)
-    return replace(column, codes=codes.take(column.codes), levels=levels)

@@ -15,7 +15,7 @@ from logitfit.model.records import Equation
 from logitfit.options import Unknown
 from logitfit.scoring import explanations
 from logitfit.scoring.intervals import Intervals
-from logitfit.scoring.margins import Effects, probabilities
+from logitfit.scoring.margins import Effects
 from logitfit.scoring.reader import Reader, Reading
 
 MAX_WARNINGS = 20
@@ -42,11 +42,11 @@ class ScoreOptions:
 class Scores:
     """One batch. Each array has an entry for every row, which means nothing where `unscored`."""
 
-    kept: dict[str, pa.ChunkedArray]
+    kept: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     probabilities: Floats
     is_positive: Bools
-    unscored: Bools | None
-    warnings: list[str]
+    unscored: Bools | None = None
+    warnings: list[str] = field(default_factory=list)
     """Of this batch and those before it."""
     bounds: tuple[Floats, Floats] | None = None
     contributions: Floats | None = None
@@ -127,15 +127,16 @@ class Scorer:
     def margins(self, reading: Reading) -> Floats:
         return self.effects.margins(reading.inputs, reading.offset, reading.rows)
 
+    def scores_of(self, margins: Floats, options: ScoreOptions) -> Scores:
+        fitted = self.equation.probabilities(margins)
+        return Scores(probabilities=fitted, is_positive=fitted > self.threshold(options.threshold))
+
     def _score(self, rows: Rows, reading: Reading, options: ScoreOptions) -> Scores:
-        margins = self.margins(reading)
-        fitted = probabilities(self.equation, margins)
-        scores = Scores(
-            kept=_kept(rows, options.keep),
-            probabilities=fitted,
-            is_positive=fitted > self.threshold(options.threshold),
-            unscored=reading.unscored,
-            warnings=reading.warnings,
+        scores = self.scores_of(margins := self.margins(reading), options)
+        scores.kept, scores.unscored, scores.warnings = (
+            _kept(rows, options.keep),
+            reading.unscored,
+            reading.warnings,
         )
         if options.interval:
             scores.bounds = self._intervals.bounds(reading.inputs, margins, options.interval)

@@ -37,7 +37,7 @@ class _State(NamedTuple):
 
 
 def _solve(system: Array, vector: Array, size: Array) -> Array:
-    """By elimination, since a stored program cannot call LAPACK. A positive definite system needs no pivots."""
+    """By elimination, since only compiling sets LAPACK up. A positive definite system needs no pivots."""
 
     def eliminate(at: Array, rows: Array) -> Array:
         pivot = item(rows, at) / item(item(rows, at), at)

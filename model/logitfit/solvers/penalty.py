@@ -66,7 +66,7 @@ class Penalty:
         A penalty too faint for floating point counts as the faintest that is not. A term with none has only
         the diagonal to go by.
         """
-        least = np.where(self.ridge > 0, self.ridge, self.lasso)
+        least: Vector = np.where(self.ridge > 0, self.ridge, self.lasso)
         return slope * np.where(
             least > 0, np.minimum(1 / (least + 1e-200), 1e9 * inverse_diagonal), inverse_diagonal
         )

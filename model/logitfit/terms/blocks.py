@@ -6,13 +6,16 @@ Columns are numbered as coefficients are, and column 0 is the intercept, which n
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from logitfit.base.threads import map_large
 from logitfit.data import Bools, Floats, Ints
+
+AVERAGE = -1
+"""For a level that training never saw: each column of its block is then at its mean."""
 
 
 class Dense(NamedTuple):
@@ -28,7 +31,7 @@ class Indexed(NamedTuple):
 
     codes: Ints
     columns: Ints
-    """The column of each code, or 0 if it has none."""
+    """The column of each code, 0 if it has none, or at scoring AVERAGE."""
 
 
 class Sparse(NamedTuple):
@@ -59,6 +62,11 @@ class Blocks:
             [block for block in found if isinstance(block, Sparse)],
         )
 
+    @property
+    def _matrices(self) -> list[Any]:
+        """Where two have one column, the later counts."""
+        return [*self.sparse, *self.dense]
+
     @cached_property
     def dense_columns(self) -> Ints:
         """In the order of the blocks."""
@@ -67,7 +75,7 @@ class Blocks:
 
     @cached_property
     def is_dense(self) -> Bools:
-        dense = np.arange(self.size) == 0
+        dense: Bools = np.arange(self.size) == 0
         dense[self.dense_columns] = True
         return dense
 
@@ -112,11 +120,11 @@ class Blocks:
         kept: list[Block] = [
             Indexed(codes, renumbered[old]) for codes, old in self.indexed if renumbered[old].any()
         ]
-        for block in (*self.dense, *self.sparse):
+        for block in self._matrices:
             new = renumbered[block.first :][: block.values.shape[1]]
             if len(places := np.flatnonzero(new)):
                 values = block.values if new.all() else block.values[:, places]
-                kept.append(block._replace(first=int(new[places[0]]), values=values))  # type: ignore[arg-type]
+                kept.append(block._replace(first=int(new[places[0]]), values=values))
         return Blocks.of(self.rows, len(columns), kept)
 
     def overriding(self, columns: dict[int, Floats]) -> "Blocks":
@@ -131,13 +139,13 @@ class Blocks:
         )
         for codes, columns in self.indexed:
             values[columns.take(codes), np.arange(self.rows)] = 1
-        for first, block in (*self.sparse, *self.dense):
+        for first, block in self._matrices:
             values[first:][: block.shape[1]] = (block.toarray() if isinstance(block, csr_array) else block).T
         return Blocks.of(self.rows, self.size, [Dense(1, values[1:].T)])
 
     def span(self, column: int) -> float | None:
         """The distance between a column's values, if it has just two."""
-        for first, matrix in (*reversed(self.dense), *self.sparse):
+        for first, matrix in reversed(self._matrices):
             if 0 <= column - first < matrix.shape[1]:
                 values = matrix[:, [column - first]]
                 values = values.toarray() if isinstance(values, csr_array) else values

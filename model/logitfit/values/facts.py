@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
+from logitfit.errors import NewerFormatError
 from logitfit.values.keys import Slips
 from logitfit.values.levels import GAP_TEXTS, value_text
 from logitfit.values.spelling import PLAIN, Mark, Spelling
@@ -101,12 +102,19 @@ def described(columns: Sequence[Any], names: Sequence[str], facts: Sequence[Fact
 @lru_cache(maxsize=256)
 def _decode(text: bytes) -> Facts:
     stored = {name: _frozen(value) for name, value in json.loads(text.decode()).items()}
-    return Facts(**(_from_format_1(stored) if "decimal_stated" in stored else stored))
+    facts: Facts = _record(Facts, _from_format_1(stored) if "decimal_stated" in stored else stored)
+    return facts
+
+
+def _record(kind: Any, stored: dict[str, Any]) -> Any:
+    if stored.keys() - kind.__dataclass_fields__.keys():
+        raise NewerFormatError("This data")
+    return kind(**stored)
 
 
 def _frozen(value: Any) -> Any:
     if type(value) is dict:
-        return Spelling(**{name: _frozen(part) for name, part in value.items()})
+        return _record(Spelling, {name: _frozen(part) for name, part in value.items()})
     return tuple(map(_frozen, value)) if type(value) is list else value
 
 

@@ -21,7 +21,7 @@ from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Trace
 
 _ITERATIONS_PER_BASIS = 40
-# Rounding in a log determinant grows with the condition number, so this fit needs columns nearer to orthogonal.
+# Rounding in a log determinant grows with the condition number, so this fit orthogonalises sooner.
 _LEAST_VARIANCE = 1e-4
 _LEAST_PIVOT = 1e-10
 

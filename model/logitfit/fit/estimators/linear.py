@@ -1,10 +1,7 @@
 """The linear probability model."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from logitfit.families import LINEAR
 from logitfit.fit.basis import find_basis
 from logitfit.fit.estimators.estimate import Curvature, Estimate
 from logitfit.fit.setup import Setup
@@ -18,7 +15,7 @@ _MOST_STEPS = 2
 
 def fit_linear(setup: Setup, trace: Trace) -> Estimate:
     """One Newton step is exact but for rounding, and the next wins back the digits that it lost."""
-    basis = find_basis(replace(setup.objective, family=LINEAR), setup.free)
+    basis = find_basis(setup.objective, setup.free)
     objective, zeros = basis.objective, np.zeros(setup.design.size)
     hessian = objective.derivatives(zeros)[2]
     with trace.at_most(_MOST_STEPS):

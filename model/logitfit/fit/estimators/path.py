@@ -108,7 +108,7 @@ def _fold(
         plain = replace(
             setup.objective, weight=np.ones(setup.design.rows) if weight is None else weight
         ).only(*fitted)
-    spread = measure_spread(plain, np.append(0, setup.schema.term_means), own_means=False)
+    spread = measure_spread(plain, np.append(0, setup.encoding.means), own_means=False)
     restraint = replace(restraint, free=restraint.free & ((spread > 0) | (setup.spread == 0)))
     minimizer, start = Minimizer(objective, whole.solver, whole), held(start, restraint)
     held_out_weight = float(np.sum(setup.objective.weight[held_out[0]] * held_out[1]))

@@ -18,6 +18,7 @@ from logitfit.fit.start import held, helpful_start
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Trace
+from logitfit.terms.encoding import Encoding
 
 # Below this, in standardised units, a ridge is lost in the rounding of the loss's curvature.
 _FAINT_RIDGE = 1e-9
@@ -31,8 +32,10 @@ def fit_penalized(setup: Setup, trace: Trace) -> Estimate:
     # Hashed features are mostly empty columns, which would cost each step as much as full ones.
     kept = np.flatnonzero(setup.free[1:])
     training = replace(setup.training, inputs=Matrix(matrix.values[:, kept]))
-    schema = replace(setup.schema, features=[setup.schema.features[index] for index in kept.tolist()])
-    found = _fit(set_up(training, setup.spec, schema, setup.design.checkpoint), trace)
+    schema = replace(
+        whole := setup.encoding.schema, features=[whole.features[index] for index in kept.tolist()]
+    )
+    found = _fit(set_up(training, setup.spec, Encoding.plain(schema), setup.design.checkpoint), trace)
     terms, theta, separated = np.append(0, kept + 1), np.zeros(size), np.zeros(size, dtype=bool)
     aliased = ~setup.penalized
     theta[terms], aliased[terms], separated[terms] = found.theta, found.aliased, found.separated

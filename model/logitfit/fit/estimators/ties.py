@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats
 from logitfit.fit.setup import Setup
-from logitfit.inputs.schema import CategoryFeature
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution
@@ -78,8 +77,8 @@ def _flat_directions(hessian: Floats, penalty: Penalty) -> Floats:
 def _ranks(setup: Setup) -> Floats:
     """Logarithms, so that no two sets of terms are likely to add up alike."""
     places = np.arange(setup.design.size) + np.pi
-    for feature, span in setup.schema.spans():
-        if isinstance(feature, CategoryFeature) and feature.reference is None:
+    for feature, span in setup.encoding.categories():
+        if feature.reference is None:
             places[1:][span] = np.roll(places[1:][span], 1)
     ranks: Floats = np.log(places)
     return ranks

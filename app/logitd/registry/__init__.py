@@ -1,0 +1,1 @@
+"""The stored versions of models, and the cache that serves them."""

@@ -1,0 +1,109 @@
+"""A model's terms side by side. Training, scoring and exports all take their columns from here."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from logitfit.data import Floats, Ints
+from logitfit.inputs.schema import CategoryFeature, Feature, Schema
+from logitfit.inputs.selection import pick_columns
+from logitfit.terms.blocks import Block, Blocks
+from logitfit.terms.category import CategoryTerm
+from logitfit.terms.expressions import Expression, Lookup, Slope, Slopes
+from logitfit.terms.matrix import MatrixTerm
+from logitfit.terms.number import NumberTerm
+from logitfit.terms.term import Term
+from logitfit.values.columns import Inputs
+
+INTERCEPT = "(intercept)"
+
+StoredTerm: TypeAlias = NumberTerm | CategoryTerm | MatrixTerm
+
+
+def plain_terms(schema: Schema) -> list[StoredTerm]:
+    """Each input as it is."""
+    if MatrixTerm().takes(schema.features):
+        return [MatrixTerm()]
+    kinds = (CategoryTerm if isinstance(each, CategoryFeature) else NumberTerm for each in schema.features)
+    return [kind(inputs=(feature.name,)) for kind, feature in zip(kinds, schema.features, strict=True)]
+
+
+class Placed(NamedTuple):
+    term: Term
+    places: Sequence[int]
+    """Of its inputs in the schema."""
+    features: Sequence[Feature]
+    span: slice
+    """Of its coefficients in beta."""
+
+
+class Encoding:
+    def __init__(self, schema: Schema, terms: list[StoredTerm]) -> None:
+        self.schema, self.terms, self.placed = schema, terms, list[Placed]()
+        features, means = schema.features, list[float]()
+        named = any(term.inputs for term in terms)
+        place_of = {feature.name: place for place, feature in enumerate(features if named else ())}
+        for term in list[Term](terms):
+            places = range(len(features)) if term.inputs is None else [place_of[name] for name in term.inputs]
+            own, start = (
+                features if term.inputs is None else [features[place] for place in places],
+                len(means),
+            )
+            means += term.means(own)
+            self.placed.append(Placed(term, places, own, slice(start, len(means))))
+        self.means: Floats = np.array(means, dtype=float)
+        """Of each coefficient's column, over the training rows."""
+
+    @staticmethod
+    def plain(schema: Schema) -> "Encoding":
+        return Encoding(schema, plain_terms(schema))
+
+    def __len__(self) -> int:
+        """The number of coefficients, the intercept aside."""
+        return len(self.means)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for each in self.placed for name in each.term.names(each.features)]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """For each coefficient, the place of its input in the schema."""
+        owners = np.zeros(len(self), int)
+        for each in self.placed:
+            owners[each.span] = each.places
+        return owners
+
+    def categories(self) -> Iterator[tuple[CategoryFeature, slice]]:
+        """The inputs whose coefficients are one for each level."""
+        for term, _, features, span in self.placed:
+            if isinstance(term, CategoryTerm) and isinstance(features[0], CategoryFeature):
+                yield features[0], span
+
+    def encode(self, inputs: Inputs, rows: int) -> Blocks:
+        """`inputs` are in the schema's order, with its codes for levels."""
+        blocks: list[Block] = []
+        for term, places, features, span in self.placed:
+            values = inputs if term.inputs is None else pick_columns(self.schema, inputs, places)
+            blocks += term.encode(features, values, span.start + 1)
+        return Blocks.of(rows, 1 + len(self), blocks)
+
+    def lower(self, beta: Sequence[float]) -> Iterator[tuple[Sequence[int], Expression]]:
+        """What each term adds to a margin, with the places of its inputs."""
+        coefficients = np.array(beta, dtype=float)
+        for term, places, features, span in self.placed:
+            with np.errstate(over="ignore"):
+                expression = term.lower(features, coefficients[span], self.means[span])
+            yield places, expression
+
+    def lower_by_input(self, beta: Sequence[float]) -> Iterator[tuple[Feature, Slope | Lookup]]:
+        for places, expression in self.lower(beta):
+            if isinstance(expression, Slopes):
+                for place, slope, average in zip(
+                    places, expression.slopes.tolist(), expression.averages.tolist(), strict=True
+                ):
+                    yield self.schema.features[place], Slope(slope=slope, average=average)
+            else:
+                yield self.schema.features[places[0]], expression
