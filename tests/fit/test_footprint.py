@@ -45,7 +45,7 @@ def test_the_estimate_grows_with_the_work():
     plain = estimate(examples := dense(50_000, 16))
     assert estimate(dense(100_000, 16)) > plain + 50_000 * 16 * 8
     assert estimate(dense(50_000, 32)) >= plain + 50_000 * 16 * 8
-    assert estimate(dense(50_000, 16, np.float32)) < plain
+    assert estimate(dense(700_000, 16, np.float32)) < estimate(dense(700_000, 16))
     assert estimate(examples, Validation(folds=5)) > plain
     assert estimate(examples, penalty="cv") > plain
     assert estimate(levels(2000)) > estimate(levels(2000), penalty=0.1) > estimate(levels(20)) + 8 * 2000**2

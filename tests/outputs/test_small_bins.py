@@ -10,7 +10,6 @@ import pytest
 from logitd.exports.service import read_export
 from logitfit.exports.consistency import check_findings
 from logitfit.metrics import profile
-from logitfit.model.small_bins import hide_small_bins
 from logitfit.model.upgrade import upgraded
 from logitfit.report.figures import feature_charts
 from logitfit.report.page import render_report
@@ -53,7 +52,7 @@ def test_a_new_model_stores_rates_from_ten_rows_up():
     age = model.profile.features[1]
     assert age.shares[-1] and (age.observed[-1], age.fitted[-1]) == (None, None)
     assert None not in age.observed[:-1] + age.means[:-1]
-    assert hide_small_bins(model) is model
+    assert upgraded(model) is model
     check_findings(model)
 
 
@@ -79,16 +78,14 @@ def test_a_level_counts_by_the_rows_that_its_rate_was_taken_from():
 def test_a_stored_model_loses_the_same_rates(fit_as_released, options):
     data = HEAVY if options else ROWS
     stored, new = fit_as_released(data, **options), fit_table(data, **options)
-    hidden = hide_small_bins(stored)
-    assert hidden.profile == new.profile
-    assert render_report(stored, "towns") == render_report(hidden, "towns")
-    check_findings(hidden)
+    assert stored.profile == new.profile
+    check_findings(stored)
 
 
 @pytest.mark.parametrize(("weight_type", "extra"), [("sampling", 0), ("frequency", 0.123)])
 def test_a_stored_model_whose_weights_are_not_counts_keeps_no_rate(fit_as_released, weight_type, extra):
     stored = fit_as_released(HEAVY.assign(w=HEAVY.w + extra), weight="w", weight_type=weight_type)
-    assert rated(hide_small_bins(stored)) == []
+    assert rated(stored) == []
     section = (
         render_report(stored, "towns").partition("Fitted against observed")[2].partition("</section>")[0]
     )

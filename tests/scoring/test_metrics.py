@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics as reference
 
+from logitfit.families import FAMILIES
 from logitfit.metrics.measure import measure
 from logitfit.metrics.threshold import choose_threshold
 from logitfit.options import Costs
@@ -55,13 +56,13 @@ def test_metrics_equal_scikit_learns(rows, decimals, weighted):
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.integers(2, 60), st.integers(0, 1000), st.sampled_from([None, 0]), st.booleans())
-def test_frequency_weights_equal_repeated_rows_in_any_order(rows, seed, decimals, linear):
+@given(st.integers(2, 60), st.integers(0, 1000), st.sampled_from([None, 0]), st.sampled_from(list(FAMILIES)))
+def test_frequency_weights_equal_repeated_rows_in_any_order(rows, seed, decimals, family):
     y, scores, weight = draw(rows, seed, decimals)
     weight[2::5] = 0
     repeated = np.random.default_rng(seed).permutation(np.repeat(np.arange(rows), weight.astype(int)))
-    weighted = asdict(measure(y, scores, weight, 0.5, linear)) | {"rows": None}
-    plain = asdict(measure(y[repeated], scores[repeated], None, 0.5, linear)) | {"rows": None}
+    weighted = asdict(measure(y, scores, weight, 0.5, family)) | {"rows": None}
+    plain = asdict(measure(y[repeated], scores[repeated], None, 0.5, family)) | {"rows": None}
     assert flatten(weighted) == pytest.approx(flatten(plain), abs=1e-12)
 
 

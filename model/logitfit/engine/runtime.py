@@ -1,6 +1,9 @@
 """Sets JAX up, and picks the devices."""
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -23,10 +26,28 @@ def _thread_pools() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def fitting() -> AbstractContextManager[Any]:
-    """The setting that every fit runs in. Idle BLAS threads would spin on the cores that the passes need."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1)
-    return limit
+@dataclass
+class _Fits:
+    running: int = 0
+    limit: Any = None
+
+
+_fits, _fits_lock = _Fits(), threading.Lock()
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """While any fit runs, BLAS has one thread. Its idle ones would spin on the cores that the passes need."""
+    with _fits_lock:
+        _fits.limit = _fits.limit if _fits.running else _thread_pools().limit(limits=1)
+        _fits.running += 1
+    try:
+        yield
+    finally:
+        with _fits_lock:
+            _fits.running -= 1
+            if not _fits.running:
+                _fits.limit.restore_original_limits()
 
 
 def choose_devices(request: str, cells: int) -> tuple[Any, ...]:

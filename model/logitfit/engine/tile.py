@@ -55,12 +55,12 @@ def loop(count: Any, body: Callable[[Array, Carry], Carry], start: Carry, first:
 
 
 def item(array: Array, index: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+    found: Array = lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+    return found
 
 
 def stretch(array: Array, start: Array, length: int) -> Array:
-    found: Array = lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
-    return found
+    return lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
 
 
 def put(array: Array, update: Array, *corner: Any) -> Array:
