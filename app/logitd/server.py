@@ -24,6 +24,9 @@ from logitd.platform.processes.ledger import WORKER_ROW, Ledger
 from logitd.platform.settings import Settings
 from logitfit.base.machine import cores
 
+# The service is ready once it can train too, but a worker that cannot start must not stop scoring.
+_WORKER_START_SECONDS = 10
+
 log = structlog.get_logger()
 
 
@@ -41,6 +44,7 @@ def serve(settings: Settings) -> None:
         Ledger(settings.memory_limit, settings.api_processes),
         2 * settings.worker_timeout_seconds,
     )
+    ledger.expect_worker(0 if settings.no_worker else _WORKER_START_SECONDS)
     children = [] if settings.no_worker else [Supervised(patience, run_worker, settings, ledger)]
     if settings.api_processes > 1:
         _share_metrics(settings, listener)

@@ -167,3 +167,13 @@ def test_firth_converges_on_many_completely_separated_rows():
     y = values @ np.arange(1, 8) > 0
     model = fit_matrix(values, y, estimator="firth")
     assert firth_score(sm.add_constant(values), y, 1, model) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["a year and its square", "near twins"])
+def test_least_squares_reaches_coefficients_far_from_zero(kind):
+    random = np.random.default_rng(0)
+    year, (x, z) = random.integers(1990, 2021, 2000), random.standard_normal((2, 2000))
+    X = np.column_stack([x, x + 1e-3 * z] if kind == "near twins" else [year, year**2.0])
+    y = (z > 0 if kind == "near twins" else np.abs(year - 2005) > 8).astype(int)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+    assert fit_matrix(X, y, estimator="ols").beta == pytest.approx(expected, rel=1e-6)

@@ -76,7 +76,6 @@ def test_each_kind_of_fit_can_be_imported(api, options):
         (["positive"], "no", "two labels"),
         (["threshold"], 2, "threshold"),
         (["format_version"], 3, "later release"),
-        (["terms"], REMOVED, "terms"),
         (["terms", 0, "inputs", 0], "stranger", "terms"),
         (["terms", 0, "kind"], "category", "kind"),
         (["family"], "linear", "family"),

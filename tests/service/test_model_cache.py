@@ -1,10 +1,14 @@
 import asyncio
+import json
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from logitd.jobs.spec import stored_spec
 from logitd.platform.database.migrate import migrate
+from logitd.platform.problems import as_problem
 from logitd.platform.processes.budget import Budget
 from logitd.platform.processes.ledger import Ledger
 from logitd.registry import cache as caches
@@ -13,9 +17,11 @@ from logitd.registry.document import BYTES_IN_MEMORY, Document
 from logitd.registry.version import model_of
 from logitd.registry.versions import pack, publish
 from logitfit.data import Examples, Matrix
+from logitfit.errors import NewerFormatError
 from logitfit.inputs.schema import CategoryFeature, NumberFeature
 from logitfit.model.records import Covariance
 from logitfit.training import train
+from logitfit.values.facts import facts_of
 from tests.support.examples import TOY, YS
 from tests.support.service import wait_until
 
@@ -108,3 +114,29 @@ def test_a_wide_model_reads_back_as_it_was_stored(backend, model, monkeypatch):
         assert each.covariance() == wide.covariance
     del cache, document
     wait_until(lambda: not list(backend.storage.scratch_folder.iterdir()))
+
+
+def stored_as(model, **changes):
+    fields = {
+        name: value
+        for name, value in (json.loads(pack(model).document) | changes).items()
+        if value != "absent"
+    }
+    return Document(content := json.dumps(fields).encode(), len(content))
+
+
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_a_model_stored_with_no_terms_gets_each_input_as_it_is(model, format_version):
+    assert stored_as(model, format_version=format_version, terms="absent", family="absent").model() == model
+
+
+def test_what_a_later_release_stored_is_named_as_such(model):
+    field = pa.field("x", pa.float64(), metadata={"logitfit": '{"type": "number", "novelty": 1}'})
+    for read in (
+        stored_as(model, format_version=3, classes=["a"]).model,
+        lambda: stored_spec(b'{"novelty": 1}'),
+        lambda: facts_of(field),
+    ):
+        with pytest.raises(NewerFormatError) as raised:
+            read()
+        assert as_problem(raised.value).status == 409 and "later release" in str(raised.value)

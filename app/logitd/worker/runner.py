@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn
 
 import jax
-import pyarrow as pa
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSPortableJSONSerializer
@@ -20,21 +19,15 @@ from logitd.platform import roster
 from logitd.platform.backend import Backend
 from logitd.platform.database.counters import increase
 from logitd.platform.database.tables import new_id
-from logitd.platform.processes.budget import Budget, give_back
-from logitd.platform.processes.ledger import Shortage, resident
+from logitd.platform.processes.budget import Budget
 from logitd.platform.queue import APPLICATION, APPLICATION_VERSION, LANES, WORKFLOW
 from logitd.platform.settings import MIB
 from logitd.worker import upkeep
 from logitd.worker.fitting import run_attempt, through_outages
-from logitfit.data import Examples
-from logitfit.engine import memory, programs
-from logitfit.fit import warmup
-from logitfit.training import train
+from logitd.worker.programs import give_all_back, most_when_idle, warm_up
+from logitfit.engine import programs
 
 _TIDY_SECONDS = 60
-_TERMS_KEPT_READY = 128
-# Fitted once, since Arrow and SciPy set themselves up at their first use.
-_FIRST_TABLE = Examples(pa.table({"x": [1, 2, None, 4] * 9, "c": list("abc") * 12}), [0, 1, 1] * 12)
 _IDLE_SECONDS = 1.0
 # Until then, the next job may reuse the pages of the last.
 _KEEP_MEMORY_SECONDS = 10
@@ -68,6 +61,9 @@ class Worker:
         programs.keep_in(settings.compile_cache_dir or settings.data_dir / "compiled")
         jax.devices()
         self._budget.enter(_COMPILER_BYTES)
+        if settings.warm_up:
+            arguments = (self._budget, lambda: bool(self._running))
+            threading.Thread(target=warm_up, args=arguments, daemon=True).start()
         through_outages(lambda: roster.lock_for_life(settings, self._id), (507,))
         through_outages(self._beat, (503, 507))
         beat_seconds = min(1.0, settings.worker_timeout_seconds / 5)
@@ -79,8 +75,7 @@ class Worker:
         self._repeat(self._watch_short_lane, _IDLE_SECONDS / 2)
         self._repeat(self._keep_lean, _IDLE_SECONDS)
         self._repeat(lambda: upkeep.tidy(self._backend), min(_TIDY_SECONDS, settings.orphan_grace_seconds))
-        if settings.warm_up:
-            threading.Thread(target=self._warm_up, daemon=True).start()
+        self._budget.ledger.expect_worker(0)
         log.info("worker started", worker=self._id, pid=os.getpid())
         while not self._stopping.wait(0.2):
             pass
@@ -175,33 +170,9 @@ class Worker:
         if (is_idle and not self._is_lean) or is_short:
             self._is_lean = is_idle
             # Programs come back from the cache on disk, so they may not crowd out other work.
-            if _give_back() > (row.rest if is_short else self._most_when_idle) and not row.ceiling:
+            if give_all_back() > (row.rest if is_short else most_when_idle(self._budget)) and not row.ceiling:
                 programs.forget()
-                _give_back()
-
-    @property
-    def _most_when_idle(self) -> int:
-        return self._budget.ledger.limit // 4
-
-    def _warm_up(self) -> None:
-        """Every program goes to the disk. Only the common ones stay in memory."""
-        for index, load in enumerate(warmup.all_programs()):
-            # A first job needs these too, and has them sooner if two threads compile.
-            while index >= warmup.FIRST_NEEDED and self._running:
-                time.sleep(_WAKE_DELAYS[-1])
-            load()
-            if resident(os.getpid()) > self._most_when_idle:
-                programs.forget()
-                _give_back()
-        # A program takes half the memory once it has been through the disk.
-        programs.forget()
-        _give_back()
-        with suppress(Shortage), self._budget.claim():
-            for load in warmup.all_programs(_TERMS_KEPT_READY):
-                load()
-            train(_FIRST_TABLE)
-        _give_back()
-        log.info("warmed up", worker=self._id)
+                give_all_back()
 
     def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
         def loop() -> None:
@@ -223,10 +194,3 @@ class Worker:
         log.info("worker stopped", worker=self._id, handed_back=sorted(self._running))
         # A fit in compiled code cannot be interrupted, and there is nothing left to save.
         os._exit(0)
-
-
-def _give_back() -> int:
-    """Returns what the process still holds."""
-    give_back()
-    memory.release()
-    return resident(os.getpid())

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.base.wording import counted
 from logitfit.data import Floats, Ints
@@ -18,7 +18,7 @@ from logitfit.terms.blocks import Blocks
 
 # Work is counted in cells read by a gradient pass. This much takes a CPU core about a tenth of a second.
 WORK_PER_CALL = 2e8
-_ROW_WORK, _ENTRY_WORK, _FLOPS_PER_CELL = 16, 3, 40
+_ROW_WORK, _ENTRY_WORK, _FLOPS_PER_CELL = 16, 3, 26
 _SMALL_CELLS = 1 << 19
 
 

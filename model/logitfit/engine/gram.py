@@ -16,7 +16,7 @@ from logitfit.engine.programs import Program
 from logitfit.engine.source import Part
 from logitfit.engine.tile import Tile, Tiles, add_at, fold_tiles, item, loop, pick, put, stretch
 
-ENTRY_SIDES = (64, 128, *GRAM_SIDES[-5:])
+ENTRY_SIDES = GRAM_SIDES[-6:]
 _GROUP = 8
 
 
@@ -24,15 +24,22 @@ class Chosen(NamedTuple):
     """Some columns, for a compiled pass."""
 
     places: Any
-    """Of the dense ones within a tile. Then the counts of dense and of other columns, and `slots_before`.
-
-    That is the slot before the others, if their slots follow each other, or else -1.
-    """
+    """Of the dense ones within a tile. Its last entries are the two counts below, and one for `numbered`."""
     scaling: Any
     """The centres and factors of the dense ones, of which the first is the intercept."""
 
+    @property
+    def dense(self) -> Any:
+        return self.places[-3]
+
+    @property
+    def others(self) -> Any:
+        """How many there are, and one for the entries of columns that were not chosen."""
+        return self.places[-2]
+
     def numbered(self, slots: Array, renumbered: Array) -> Array:
         """Each entry's place among the others, from 1, or 0 if it is not one of them."""
+        # Where all are chosen, their slots follow this one. Otherwise it is negative.
         before = self.places[-1]
         found: Array = lax.cond(
             before < 0, lambda: pick(renumbered, slots), lambda: jnp.maximum(slots - before, 0)
@@ -51,7 +58,7 @@ def mixed_shape(side: int) -> tuple[int, ...]:
 
 
 def _panel(tiles: Tiles, chosen: Chosen, place: Array, first: Any, width: int) -> Array:
-    start = item(tiles.table, place)[0] * tiles.table[-1, 1] * tiles.dense.shape[1]
+    start = item(tiles.table, place)[0] * tiles.blocks * tiles.dense.shape[1]
     raw = pick(tiles.dense.reshape(-1, tiles.dense.shape[2]), start + stretch(chosen.places, first, width))
     centre, factor = (stretch(each, first, width)[:, None] for each in chosen.scaling)
     is_intercept: Array = first + jnp.arange(width) == 0
@@ -77,9 +84,7 @@ def dense_pairs(tiles: Tiles, weight: Array, chosen: Chosen, sums: Array) -> Arr
             own = panel(i)
             return loop(i, lambda j, sums: add_pair(j, sums, panel(j)), add_pair(i, sums, own))
 
-        return (
-            add_panels(0, sums) if len(sums) == 1 else loop(-(-chosen.places[-3] // width), add_panels, sums)
-        )
+        return add_panels(0, sums) if len(sums) == 1 else loop(-(-chosen.dense // width), add_panels, sums)
 
     return fold_tiles(tiles, add, sums)
 
@@ -91,13 +96,13 @@ def mixed_pairs(tiles: Tiles, weight: Array, chosen: Chosen, renumbered: Array, 
     def add(sums: Array, tile: Tile, place: Array) -> Array:
         def add_group(group: Array, sums: Array) -> Array:
             def add_line(sums: Array, slots: Array, values: Any) -> Array:
-                rows = group * chosen.places[-2] + chosen.numbered(slots, renumbered)
+                rows = group * chosen.others + chosen.numbered(slots, renumbered)
                 return add_at(sums, rows, by_row * jnp.asarray(values)[..., None])
 
             by_row = (_panel(tiles, chosen, place, group * _GROUP, _GROUP) * item(weight, place)).T
             return tile.fold_lines(add_line, sums)
 
-        return loop(-(-chosen.places[-3] // _GROUP), add_group, sums)
+        return loop(-(-chosen.dense // _GROUP), add_group, sums)
 
     return fold_tiles(tiles, add, sums)
 
@@ -112,7 +117,7 @@ def entry_pairs(tiles: Tiles, weight: Array, chosen: Chosen, renumbered: Array, 
                 return add_at(sums, starts + chosen.numbered(others, renumbered), weighted * other_values)
 
             (sums, at), own = carry, chosen.numbered(slots, renumbered)
-            starts, weighted = own * chosen.places[-2], item(weight, place) * values
+            starts, weighted = own * chosen.others, item(weight, place) * values
             sums = add_at(sums, starts + own, weighted * values / 2)
             return tile._replace(depth=at, indexed=jnp.minimum(at, tile.indexed)).fold_lines(
                 add_pairs, sums

@@ -49,7 +49,7 @@ def in_tiles(by_row: NDArray[Any], shape: tuple[int, ...], dtype: DTypeLike) -> 
 
 
 def recycled(size: int, used: int) -> NDArray[np.uint8]:
-    """The same, but perhaps holding an earlier fit's bytes.
+    """As `zeroed`, but perhaps holding an earlier fit's bytes.
 
     In a virtual machine, fresh pages can cost several times the whole fit. So one buffer is kept between
     fits, marked so that the system may take it back whenever it is short.

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitfit.base.caching import cached_property
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
 from logitfit.base.sizes import hessian_bytes
@@ -60,7 +60,7 @@ class Objective(RowSource):
         """The Hessian's."""
         curvature = self.family.curvature
         diagonal: Floats = self.reduce(
-            lambda part: part.column_sums(part.weight * curvature(part.margins(theta)), power=2)
+            lambda part: part.column_sums(part.weight * curvature(part.margins(theta)), squared=True)
         )
         return diagonal
 
@@ -103,11 +103,10 @@ class Objective(RowSource):
         scaling, padded = self.design.scaling, self.design.in_slots(theta)[0]
 
         def kernel(part: Part) -> tuple[float, Floats, Any]:
-            key, (last_key, scratch) = (
-                (part.device, part.padded[1].shape),
-                vars(_scratch).pop("last", (None, None)),
-            )
-            scratch = scratch if key == last_key else memory.aligned(key[1], float)
+            key = part.device, part.padded[1].shape
+            last_key, scratch = vars(_scratch).pop("last", (None, None))
+            if key != last_key:
+                scratch = memory.aligned(key[1], float)
             loss, gradient, curvature = part.run(
                 passes.gradient, scaling, *part.padded, padded, scratch, family=self.family
             )

@@ -40,22 +40,19 @@ def gradient(
 
 
 @Program
-def column_sums(tiles: Tiles, scaling: Array, weight: Array, *, power: int) -> Array:
-    """The weighted sum of each slot's values, raised to this power."""
-    columns = Scaling(tiles, scaling)
-    sums = fold_tiles(
-        tiles,
-        lambda sums, tile, place: columns.add(sums, tile, item(weight, place), power),
-        columns.zero(weight.shape[1]),
-    )
-    return columns.finish(sums, power)
+def column_sums(tiles: Tiles, scaling: Array, weight: Array, squared: Array) -> Array:
+    """The weighted sum of each slot's values, or of their squares."""
+    columns = Scaling(tiles, scaling, squared)
+
+    def add(sums: Sums, tile: Tile, place: Array) -> Sums:
+        return columns.add(sums, tile, item(weight, place))
+
+    return columns.finish(fold_tiles(tiles, add, columns.zero(weight.shape[1])))
 
 
 @Program
-def products(tiles: Tiles, scaling: Array, theta: Array, *, power: int) -> Array:
-    """Each row, raised to this power, times theta."""
-    times, zeros = (
-        Scaling(tiles, scaling).times(theta, power),
-        jnp.zeros((len(tiles.table) - 1, tiles.dense.shape[2])),
-    )
+def products(tiles: Tiles, scaling: Array, theta: Array, squared: Array) -> Array:
+    """Each row, or its squares, times theta."""
+    times = Scaling(tiles, scaling, squared).times(theta)
+    zeros = jnp.zeros((len(tiles.table) - 1, tiles.dense.shape[2]))
     return fold_tiles(tiles, lambda found, tile, place: put(found, times(tile)[None], place, 0), zeros)

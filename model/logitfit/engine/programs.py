@@ -43,6 +43,7 @@ class _Cache:
     loaded: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     locks: dict[tuple[Any, ...], threading.Lock] = field(default_factory=dict)
     compile_count: int = 0
+    saves: bool = True
 
 
 class _ThisThread(threading.local):
@@ -61,6 +62,11 @@ def forget() -> None:
     _cache.loaded.clear()
     _cache.locks.clear()
     jax.clear_caches()
+
+
+def are_saved() -> bool:
+    """False if the last program that was compiled did not reach the disk."""
+    return _cache.saves
 
 
 def compile_count() -> int:
@@ -125,9 +131,12 @@ def _compile(name: str, function: Callable[..., Any], device: Any, arrays: Any, 
         .compile(_CPU_OPTIONS if device.platform == "cpu" else None)
     )
     _cache.compile_count += 1
-    if _cache.folder:
-        with suppress(OSError):  # A full or read-only disk costs only the next start some time.
+    try:
+        if _cache.folder:
             _write(_cache.folder / name, pickle.dumps(serialize(program)))
+        _cache.saves = _cache.folder is not None
+    except OSError:
+        _cache.saves = False
     return program
 
 
@@ -143,7 +152,7 @@ def _write(path: Path, content: bytes) -> None:
         draft.write_bytes(_digest(path.name, content) + content)
         draft.replace(path)
     for old in sorted(path.parent.glob("*.program"), key=os.path.getmtime)[:-_MOST_ON_DISK]:
-        old.unlink()
+        old.unlink(missing_ok=True)
 
 
 def _read(name: str, device: Any) -> Any:
@@ -155,6 +164,8 @@ def _read(name: str, device: Any) -> Any:
         if found.st_uid == os.geteuid() and not found.st_mode & 0o022:
             digest, content = file.read(_DIGEST_BYTES), file.read()
             if digest == _digest(name, content):
+                with suppress(OSError):
+                    os.utime(file.fileno())  # So that the least recently used are the first to be deleted.
                 code, inputs, outputs = pickle.loads(content)
                 return deserialize_and_load(code, inputs, outputs, device.client, [device])
     return None

@@ -40,7 +40,7 @@ def _is_typical(thinned: Objective, rarer_share: float) -> bool:
         or rarer_share * design.rows_read < 3 * design.size
     ):
         return False
-    squares = thinned.reduce(lambda part: part.column_sums(part.weight, power=2))
+    squares = thinned.reduce(lambda part: part.column_sums(part.weight, squared=True))
     return bool(
         np.abs(squares - design.mean_squares)[1:].max(initial=abs(squares[0] - 1)) < _MEAN_SQUARE_ERROR
     )
@@ -57,7 +57,9 @@ def _by_influence(objective: Objective, wanted: int, positive_share: float) -> O
         np.append(size / 2, np.ones(size - 1)),
         1 + 1 / np.array([1 - positive_share, positive_share]),
     )
-    chance = objective.by_row(lambda part: part.times(lengths, power=2) * part.weight * by_label.take(part.y))
+    chance = objective.by_row(
+        lambda part: part.times(lengths, squared=True) * part.weight * by_label.take(part.y)
+    )
     reach = np.cumsum(chance)
     spacing = reach[-1] / wanted
     # One draw from each equal stretch of the total, so sorted files are covered evenly.

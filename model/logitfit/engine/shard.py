@@ -106,8 +106,10 @@ def _dense(blocks: Blocks, layout: Layout) -> NDArray[Any]:
     dense = _allocate(layout, used * count, (layout.block_width, tile_rows), dtype, memory.recycled)
     by_row = dense[: used * count].reshape(used, count * layout.block_width, tile_rows).swapaxes(1, 2)
     by_row[-1] = by_row[..., width:] = 0
-    stride = min(max(8, _CELLS_PER_COPY // (tile_rows * max(1, width))), -(-used // CORES))
-    stride = stride if blocks.rows * width > _CELLS_PER_COPY // 2 else used
+    # A matrix is transposed a piece at a time, while that is in cache. Columns go in one piece a thread.
+    stride = -(-used // CORES) if blocks.rows * width > _CELLS_PER_COPY // 2 else used
+    if len(blocks.dense) < width:
+        stride = min(stride, max(8, _CELLS_PER_COPY // (tile_rows * width)))
 
     def copy(first: int) -> None:
         rows, column = slice(first * tile_rows, (first + stride) * tile_rows), 0

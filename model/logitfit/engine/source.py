@@ -48,16 +48,18 @@ class Part:
             return self.padded[1]
         return memory.in_tiles(by_row, self.padded[1].shape, float)
 
-    def times(self, theta: Floats, power: int = 1) -> Floats:
-        found = self.run(passes.products, self.design.scaling, self.design.in_slots(theta)[0], power=power)
+    def times(self, theta: Floats, squared: bool = False) -> Floats:
+        found = self.run(
+            passes.products, self.design.scaling, self.design.in_slots(theta)[0], np.array(squared)
+        )
         return np.asarray(found).ravel()[: len(self.y)]
 
     def margins(self, theta: Floats) -> Floats:
         return self.times(theta) + self.offset
 
-    def column_sums(self, by_row: Floats, power: int = 1) -> Floats:
-        """X'w, with each value of X raised to this power."""
-        found = self.run(passes.column_sums, self.design.scaling, self.pad(by_row), power=power)
+    def column_sums(self, by_row: Floats, squared: bool = False) -> Floats:
+        """X'w, or the same of X's squares."""
+        found = self.run(passes.column_sums, self.design.scaling, self.pad(by_row), np.array(squared))
         return np.asarray(found).take(self.design.slots)
 
 

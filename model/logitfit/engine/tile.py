@@ -13,6 +13,7 @@ from jax import Array, lax
 from logitfit.base.sizes import BLOCK_WIDTH
 
 Carry = TypeVar("Carry")
+_STRIPS = 4
 _LANES, _MOST_SLOTS_IN_LANES = 4, 4096
 
 
@@ -23,23 +24,36 @@ class Tiles(NamedTuple):
     table: Any
     """For each tile to read: its number, its first line, the line after its last, and a row within it.
 
-    The last entry has the counts: of tiles to read, and of a tile's dense blocks and indexed lines.
+    Its last entry holds the three counts below, since each argument costs a call some microseconds.
     """
+
+    @property
+    def listed(self) -> Any:
+        return self.table[-1, 0]
+
+    @property
+    def blocks(self) -> Any:
+        """Of a tile's dense part."""
+        return self.table[-1, 1]
+
+    @property
+    def indexed(self) -> Any:
+        """How many of a tile's lines come from indexed blocks. They are first, and all their values are 1."""
+        return self.table[-1, 2]
 
 
 class Tile(NamedTuple):
     rows: int
     blocks: Array
-    block: Callable[[Array], Array]
-    """Its raw values, a line for each column."""
     columns: Callable[[Array], Iterable[Array]]
-    """The same, one by one, which XLA does not vectorise if they are cut from the block."""
+    """A block's raw values, a column at a time."""
+    strips: Callable[[Any], list[Array]]
+    """The same in equal runs of rows. XLA vectorises either cut only if it is made in the whole array."""
     depth: Array
     indexed: Array
-    """How many of its lines come from indexed blocks. They are first, and all their values are 1."""
     slots: Callable[[Array], Array]
     values: Callable[[Array], Array]
-    """Of one of the other lines."""
+    """Of a line that is not indexed."""
 
     def fold_lines(self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
         """`add` gets each line's slots and values."""
@@ -79,14 +93,23 @@ def add_at(sums: Array, index: Any, values: Array) -> Array:
 
 
 def load_tile(tiles: Tiles, place: Array) -> Tile:
-    (number, start, stop, _), (_, blocks, indexed, _) = item(tiles.table, place), tiles.table[-1]
-    before, (_, width, rows) = start - indexed * (number + 1), tiles.dense.shape
-    columns = tiles.dense.reshape(-1, rows)
+    number, start, stop, _ = item(tiles.table, place)
+    _, width, rows = tiles.dense.shape
+    blocks, indexed, columns = tiles.blocks, tiles.indexed, tiles.dense.reshape(-1, rows)
+    before, length = start - indexed * (number + 1), rows // _STRIPS if width == BLOCK_WIDTH else rows
+
+    def strips(at: Any) -> list[Array]:
+        corners = ([number * blocks + at, jnp.int32(0), jnp.int32(row)] for row in range(0, rows, length))
+        return [
+            lax.dynamic_slice(tiles.dense, corner, (1, width, length), allow_negative_indices=False)[0]
+            for corner in corners
+        ]
+
     return Tile(
         rows,
         blocks,
-        lambda at: item(tiles.dense, number * blocks + at),
         lambda at: (item(columns, (number * blocks + at) * width + i) for i in range(width)),
+        strips,
         stop - start,
         indexed,
         lambda at: item(tiles.slots, start + at),
@@ -96,13 +119,12 @@ def load_tile(tiles: Tiles, place: Array) -> Tile:
 
 def gather_tile(tiles: Tiles, first: Array, rows: int) -> Tile:
     """A tile made of the single rows that the table lists from `first` on."""
-    (number, start, stop, within), (count, blocks, indexed, _) = (
-        stretch(tiles.table, first, rows).T,
-        tiles.table[-1],
-    )
+    number, start, stop, within = stretch(tiles.table, first, rows).T
     # Padding, and the counts, may follow the last row.
-    is_listed = first + jnp.arange(rows) < count
-    number, depth, before = number * is_listed, (stop - start) * is_listed, start - indexed * (number + 1)
+    is_listed = first + jnp.arange(rows) < tiles.listed
+    number, depth = number * is_listed, (stop - start) * is_listed
+    blocks, indexed = tiles.blocks, tiles.indexed
+    before = start - indexed * (number + 1)
 
     def block(at: Array) -> Array:
         return pick(tiles.dense, (number * blocks + at, slice(None), within)).T
@@ -111,7 +133,7 @@ def gather_tile(tiles: Tiles, first: Array, rows: int) -> Tile:
         rows,
         blocks,
         block,
-        block,
+        lambda at: [block(at)],
         depth.max(),
         indexed,
         lambda at: pick(tiles.slots, ((start + at) * (at < depth), within)) * (at < depth),
@@ -121,7 +143,7 @@ def gather_tile(tiles: Tiles, first: Array, rows: int) -> Tile:
 
 def fold_tiles(tiles: Tiles, add: Callable[[Carry, Tile, Array], Carry], start: Carry) -> Carry:
     """`add` also gets the tile's place among those that are read."""
-    return loop(tiles.table[-1, 0], lambda place, carry: add(carry, load_tile(tiles, place), place), start)
+    return loop(tiles.listed, lambda place, carry: add(carry, load_tile(tiles, place), place), start)
 
 
 class Sums(NamedTuple):
@@ -134,72 +156,81 @@ class Sums(NamedTuple):
     """In lanes, so that neighbouring rows with one level do not wait for each other. Not yet centred."""
 
 
+def _squared_if(squared: Any, values: Any) -> Any:
+    return values if squared is False else jnp.where(squared, values * values, values)
+
+
 class Scaling:
     """A slot's standardised value is (value − centre) · factor. Padding has factor 0.
 
-    Centring would fill a sparse column in, so there it is done to the sums.
+    Centring would fill a sparse column in, so there it is done to the sums. Under `squared`, which may be
+    known only at run time, each product is of the values' squares.
     """
 
-    def __init__(self, tiles: Tiles, centre_and_factor: Array) -> None:
-        (self.centre, self.factor), self.width = centre_and_factor, tiles.dense.shape[1]
-        self.size = len(self.factor)
-        self.entry_factor = jnp.where(jnp.arange(self.size) > tiles.table[-1, 1] * self.width, self.factor, 0)
+    def __init__(self, tiles: Tiles, centre_and_factor: Array, squared: Any = False) -> None:
+        self.centre, self.factor = centre_and_factor
+        self.size, self.width, self.squared = len(self.factor), tiles.dense.shape[1], squared
+        is_entry = jnp.arange(self.size) > tiles.blocks * self.width
+        self.entry_factor = _squared_if(squared, jnp.where(is_entry, self.factor, 0))
         self.lanes = _LANES if self.size <= _MOST_SLOTS_IN_LANES else 1
 
     def _of_block(self, by_slot: Array, at: Any) -> Array:
         return stretch(by_slot, 1 + at * self.width, self.width)
 
-    def _standardised(self, tile: Tile, at: Any) -> Array:
-        return (tile.block(at) - self._of_block(self.centre, at)[:, None]) * self._of_block(self.factor, at)[
-            :, None
-        ]
+    def _standardised(self, raw: Array, at: Any) -> Any:
+        centre, factor = (self._of_block(each, at)[:, None] for each in (self.centre, self.factor))
+        return _squared_if(self.squared, (raw - centre) * factor)
 
-    def times(self, theta: Array, power: int = 1) -> Callable[[Tile], Array]:
-        """Gives any tile's rows times theta. Under a power of 2, only dense columns are centred."""
-        table = theta * self.entry_factor**power
-        intercept = theta[0] - table @ self.centre if power == 1 else theta[0]
+    def times(self, theta: Array) -> Callable[[Tile], Array]:
+        """Gives any tile's rows times theta. Entries that are squared are not centred."""
+        table = theta * self.entry_factor
+        intercept = theta[0] - jnp.where(self.squared, 0, table @ self.centre)
+
+        def add_line(total: Array, slots: Array, values: Any) -> Array:
+            found: Array = pick(table, slots) * _squared_if(self.squared, values)
+            return total + found
 
         def product(tile: Tile) -> Array:
             def add_block(at: Array, total: Array) -> Array:
                 # Written out, this is one vectorised loop that copies nothing.
                 centre, factor, own = (self._of_block(each, at) for each in (self.centre, self.factor, theta))
-                columns = enumerate(tile.columns(at))
-                return sum((((raw - centre[i]) * factor[i]) ** power * own[i] for i, raw in columns), total)
+                for i, raw in enumerate(tile.columns(at)):
+                    total += _squared_if(self.squared, (raw - centre[i]) * factor[i]) * own[i]
+                return total
 
             if self.width > BLOCK_WIDTH:
-                dense = intercept + (
-                    self._of_block(theta, 0)[:, None] * self._standardised(tile, 0) ** power
-                ).sum(0)
-            else:
-                dense = loop(tile.blocks, add_block, jnp.full(tile.rows, intercept))
-            return tile.fold_lines(
-                lambda total, slots, values: total + pick(table, slots) * values**power, dense
-            )
+                weighted = self._of_block(theta, 0)[:, None] * self._standardised(tile.strips(0)[0], 0)
+                return tile.fold_lines(add_line, intercept + weighted.sum(axis=0))
+            return tile.fold_lines(add_line, loop(tile.blocks, add_block, jnp.full(tile.rows, intercept)))
 
         return product
 
     def zero(self, rows: int) -> Sums:
         return Sums(jnp.zeros(rows), jnp.zeros(self.size), jnp.zeros(self.lanes * self.size))
 
-    def add(self, sums: Sums, tile: Tile, by_row: Array, power: int = 1) -> Sums:
+    def add(self, sums: Sums, tile: Tile, by_row: Array) -> Sums:
         def add_block(at: Any, dense: Array) -> Array:
-            found = self._standardised(tile, at) ** power @ by_row
+            strips = tile.strips(at)
+            pairs = zip(strips, by_row.reshape(len(strips), -1), strict=True)
+            folded: Any = sum(self._standardised(raw, at) * numbers for raw, numbers in pairs)
+            # On a CPU, a product with ones is the quickest sum.
+            found = folded.sum(axis=1) if is_whole else folded @ jnp.ones(folded.shape[1])
             return put(dense, self._of_block(dense, at) + found, 1 + at * self.width)
 
         def add_line(others: Array, slots: Array, values: Any) -> Array:
-            # (v − c)² is v·(v − 2c), and the c² that `finish` adds for every row.
-            found = values if power == 1 else values * (values - 2 * pick(self.centre, slots))
-            return add_at(others, lanes + slots, by_row * found)
+            if self.squared is not False:
+                # (v − c)² is v·(v − 2c), and the c² that `finish` adds for every row.
+                values *= jnp.where(self.squared, values - 2 * pick(self.centre, slots), 1)
+            return add_at(others, lanes + slots, by_row * values)
 
         lanes = jnp.arange(tile.rows, dtype=jnp.int32) % self.lanes * self.size
-        others = tile.fold_lines(add_line, sums.others)
-        dense = (
-            add_block(0, sums.dense) if self.width > BLOCK_WIDTH else loop(tile.blocks, add_block, sums.dense)
-        )
-        return Sums(sums.total + by_row, dense, others)
+        is_whole = self.width > BLOCK_WIDTH
+        dense = add_block(0, sums.dense) if is_whole else loop(tile.blocks, add_block, sums.dense)
+        return Sums(sums.total + by_row, dense, tile.fold_lines(add_line, sums.others))
 
-    def finish(self, sums: Sums, power: int = 1) -> Array:
-        """By slot, of the standardised values to the power that they were added with."""
+    def finish(self, sums: Sums) -> Array:
+        """By slot."""
         others, total = sums.others.reshape(self.lanes, -1).sum(axis=0), sums.total.sum()
-        centred = (others + total * (-self.centre) ** power) * self.entry_factor**power
-        return jnp.where(self.entry_factor == 0, sums.dense, centred).at[0].set(total)
+        centred = (others + total * _squared_if(self.squared, -self.centre)) * self.entry_factor
+        by_slot: Array = jnp.where(self.entry_factor == 0, sums.dense, centred)
+        return by_slot.at[0].set(total)

@@ -4,18 +4,18 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from logitfit.base.caching import cached_property
 from logitfit.base.limits import Limits
 from logitfit.base.memory import reserve
 from logitfit.base.wording import counted
 from logitfit.errors import InputError
-from logitfit.files.dialect import BLOCK_BYTES, find_layout, is_filler, without_filler_at_end
+from logitfit.files.dialect import BLOCK_BYTES, find_dialect, is_filler, without_filler_at_end
 from logitfit.files.header import Sample, check_header, shown_marks
 from logitfit.files.options import ReadOptions
 from logitfit.files.quoting import (
@@ -30,6 +30,7 @@ from logitfit.files.sampling import Excerpt
 from logitfit.values.conversion import file_marks
 from logitfit.values.facts import NO_FACTS, Facts
 from logitfit.values.numbers import holds
+from logitfit.values.syntax import unsigned_number
 
 _BYTES_WORTH_PARSING_ON_SIGHT = 2**20
 # How many parsed blocks' worth each of Arrow's threads holds, and how many a stream does.
@@ -41,15 +42,15 @@ class DelimitedReader(TableReader):
     def __init__(self, content: pa.Buffer, options: ReadOptions, limits: Limits) -> None:
         super().__init__(content, options, limits)
         content = without_backslashes(content)
-        self._layout = layout = find_layout(content, options.header)
-        limits.check_shape(0, len(layout.header))
-        check_header(layout.header, layout.rows, layout.lines_above, options)
-        self._names = column_names(layout.header)
-        self._facts = Facts(delimiter=layout.delimiter)
-        self._has_quotes = holds(content[layout.start :], b'"')
+        self._dialect = dialect = find_dialect(content, options.header)
+        limits.check_shape(0, len(dialect.header))
+        check_header(dialect.header, dialect.rows, dialect.lines_above, options)
+        self._names = column_names(dialect.header)
+        self._facts = Facts(delimiter=dialect.delimiter)
+        self._has_quotes = holds(content[dialect.start :], b'"')
         self._body = without_padding(
-            without_filler_at_end(content[layout.start :], layout.delimiter),
-            layout.delimiter,
+            without_filler_at_end(content[dialect.start :], dialect.delimiter),
+            dialect.delimiter,
             self._has_quotes,
         )
         self._text_types = dict.fromkeys(self._names, pa.string())
@@ -58,7 +59,7 @@ class DelimitedReader(TableReader):
     def whole(self) -> pa.Table:
         if not self._body.size:
             return self._labelled(self._empty(), self._facts)
-        facts, table = replace(self._facts, shown=shown_marks(self._layout.rows)), None
+        facts, table = replace(self._facts, shown=shown_marks(self._dialect.rows)), None
         told = self.options.facts(self._names, [facts] * len(self._names))
         if measures := self._measures(told):
             self._reserve_whole(measures)
@@ -104,7 +105,7 @@ class DelimitedReader(TableReader):
 
     @cached_property
     def _cells(self) -> float:
-        return Excerpt(self._body).count(b"\n" + self._layout.delimiter.encode())
+        return Excerpt(self._body).count(b"\n" + self._dialect.delimiter.encode())
 
     def _blocks_bytes(self, blocks: int) -> float:
         """A parsed block is its text and an offset for each cell. A short file is held about three times."""
@@ -113,7 +114,7 @@ class DelimitedReader(TableReader):
 
     def _reserve_whole(self, measures: Collection[str] = ()) -> None:
         size, width = self._body.size, len(self._names)
-        sample = zip(self._names, zip(*self._layout.rows[:4], strict=False), strict=False)
+        sample = zip(self._names, zip(*self._dialect.rows[:4], strict=False), strict=False)
         lengths = {name: len(cells) + sum(map(len, cells)) for name, cells in sample}
         texts = [length for name, length in lengths.items() if name not in measures]
         # The search for empty rows copies a column of text.
@@ -131,8 +132,8 @@ class DelimitedReader(TableReader):
         if self._body.size < _BYTES_WORTH_PARSING_ON_SIGHT:
             return {}
         mark, measures = file_marks(told[0]).decimal or ".", {}
-        number = re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][+-]?\d+)?")
-        rows = [row for row in self._layout.rows if len(row) == len(self._names)]
+        number = re.compile(rf"-?(?!0\d){unsigned_number(f'[{mark}]')}")
+        rows = [row for row in self._dialect.rows if len(row) == len(self._names)]
         for name, facts, cells in list(zip(self._names, told, zip(*rows, strict=True), strict=False))[1:]:
             values = [cell for cell in cells if cell not in facts.gap_texts]
             is_varied = len(set(values)) >= max(20, 0.8 * len(values)) and any(
@@ -145,7 +146,7 @@ class DelimitedReader(TableReader):
     def _settings(
         self, measures: Collection[str] = (), facts: Facts = NO_FACTS, counting: bool = False
     ) -> dict[str, Any]:
-        delimiter = self._layout.delimiter
+        delimiter = self._dialect.delimiter
 
         def on_ragged(row: Any) -> str:
             if is_filler(row.text, ""):
@@ -193,30 +194,30 @@ class DelimitedReader(TableReader):
         row, width = self._ragged, len(self._names)
         if "\n" in row.text.strip():
             remedy = "It opens a quote that runs on over later lines: remove that quote, or close it."
-        elif self._layout.delimiter == " ":
+        elif self._dialect.delimiter == " ":
             remedy = (
                 "In a file separated by spaces, write NA for a gap, and quote any value that holds a space."
             )
         else:
             remedy = f"Give it {width:,}, and put quotes around any value that holds the delimiter."
-            if all(len(each) == width + 1 for each in self._layout.rows):
+            if all(len(each) == width + 1 for each in self._dialect.rows):
                 remedy += " If each row starts with its name, as in R, give that column a heading."
         return (
-            f"The file is ragged: the row on line {self._layout.lines_above + (row.number or 1):,} has "
+            f"The file is ragged: the row on line {self._dialect.lines_above + (row.number or 1):,} has "
             f"{counted(row.actual_columns, 'field')} but the header has {width:,}. {remedy}"
         )
 
     @cached_property
     def _sample(self) -> Sample:
-        return Sample([row for row in self._layout.rows if len(row) == len(self._names)], self.options)
+        return Sample([row for row in self._dialect.rows if len(row) == len(self._names)], self.options)
 
     def _checked(self, table: pa.Table, first_row: int, last: bool = False) -> pa.Table:
         if self._has_quotes and table.num_rows:
             if last:
                 check_closed(table, self._body)
-            check_no_rows_swallowed(table, self._layout.delimiter, self._sample, first_row)
+            check_no_rows_swallowed(table, self._dialect.delimiter, self._sample, first_row)
         if self.options.header != 1:
-            check_no_header(table, self._layout.header, first_row)
+            check_no_header(table, self._dialect.header, first_row)
         # In a file of one column, "" is how a program writes a gap, and spaces are a blank line.
         return table if table.num_columns > 1 else table.filter(pc.invert(pc.utf8_is_space(table.column(0))))
 

@@ -1,4 +1,4 @@
-"""The layout of a delimited file, told from its first rows."""
+"""The dialect of a delimited file, told from its first rows."""
 
 import csv
 import io
@@ -17,6 +17,7 @@ from logitfit.files.header import SAMPLE_ROWS, header_row, numbered_names
 from logitfit.files.reader import READING
 from logitfit.values.dates import DAY_FIRST, parse_dates
 from logitfit.values.numbers import Numerals
+from logitfit.values.syntax import ANY_MARKS
 
 BLOCK_BYTES = 2**22
 
@@ -25,12 +26,12 @@ _SAMPLE_BYTES = 2**17
 # As lines, and then as a Python string for each cell.
 _SAMPLE_COPIES = 12
 _LINE_END = re.compile(rb"\r\n?|\n")
-_PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]++([eE][+-]?\d+)?|NA|NaN|nan|\?")
+_PLAIN_NUMBER = re.compile(rf"{ANY_MARKS}|NA|NaN|nan|\?")
 csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     header: list[str]
     rows: list[list[str]]
@@ -47,34 +48,34 @@ class Layout:
         return (1 + sum(len(row) == width for row in self.rows)) / (1 + len(self.rows)) if width > 1 else 0
 
 
-def find_layout(content: pa.Buffer, header: int | Literal["none"] | None = None) -> Layout:
+def find_dialect(content: pa.Buffer, header: int | Literal["none"] | None = None) -> Dialect:
     lines = _first_lines(content, header if isinstance(header, int) else 0)
     first = lines[header - 1 if isinstance(header, int) else 0 :][:50]
-    layouts = [_layout(lines, mark, header) for mark in _DELIMITERS if any(mark in line for line in first)]
-    best = max(layouts, key=lambda layout: (layout.fit, -layout.start), default=None)
+    layouts = [_dialect(lines, mark, header) for mark in _DELIMITERS if any(mark in line for line in first)]
+    best = max(layouts, key=lambda dialect: (dialect.fit, -dialect.start), default=None)
     if any(" " in line for line in first) and (not best or not best.fit or best.lines_above > 1):
-        spaced = _layout(lines, " ", header)
+        spaced = _dialect(lines, " ", header)
         # Any other delimiter wins, unless it finds no header until further down.
         if _is_spaced_table(spaced) and not (best and best.fit and best.start <= spaced.start):
             return spaced
     # A file of one column is read with a delimiter that no text holds.
-    return best if best and best.fit else _layout(lines, "\x1f", header)
+    return best if best and best.fit else _dialect(lines, "\x1f", header)
 
 
-def _is_spaced_table(layout: Layout) -> bool:
+def _is_spaced_table(dialect: Dialect) -> bool:
     """Any text has spaces in it, so they part fields only where they give a column of numbers."""
-    rows = [row for row in layout.rows if len(row) == len(layout.header)]
+    rows = [row for row in dialect.rows if len(row) == len(dialect.header)]
     # A lone name over text such as `Main 5` may have been passed over as a title.
     has_numbers = any(
         all(map(_PLAIN_NUMBER.fullmatch, column))
-        and (layout.lines_above <= 1 or not _PLAIN_NUMBER.fullmatch(name))
-        for name, column in zip(layout.header, zip(*rows, strict=True), strict=False)
+        and (dialect.lines_above <= 1 or not _PLAIN_NUMBER.fullmatch(name))
+        for name, column in zip(dialect.header, zip(*rows, strict=True), strict=False)
     )
-    if layout.fit <= 0.5 or not has_numbers or sum(map(bool, layout.header)) < 2:
+    if dialect.fit <= 0.5 or not has_numbers or sum(map(bool, dialect.header)) < 2:
         return False
     # Nor do they where each line is one value, as are `1 200`, `1 Jan 2024` and `36 months`.
     lines = pa.array(map(" ".join, rows), pa.string())
-    units = {row[1] for row in rows} if len(layout.header) == 2 else set()
+    units = {row[1] for row in rows} if len(dialect.header) == 2 else set()
     has_unit = len(units) == 1 < len(rows) and not _PLAIN_NUMBER.fullmatch(units.pop())
     return (
         not has_unit and not (Numerals(lines).readable | ~np.isnan(parse_dates(lines, DAY_FIRST).days)).all()
@@ -96,7 +97,7 @@ def _first_lines(content: pa.Buffer, skipped: int) -> list[str]:
     return lines
 
 
-def _layout(lines: list[str], delimiter: str, header: int | Literal["none"] | None) -> Layout:
+def _dialect(lines: list[str], delimiter: str, header: int | Literal["none"] | None) -> Dialect:
     skipped = header - 1 if isinstance(header, int) else 0
     parsed = [line.strip(" \r\n") + "\n" for line in lines[skipped:]] if delimiter == " " else lines[skipped:]
     reader = csv.reader(parsed, delimiter=delimiter, skipinitialspace=True)
@@ -124,7 +125,7 @@ def _layout(lines: list[str], delimiter: str, header: int | Literal["none"] | No
         above, body = ends[index], list(filter(None, rows[index + 1 :]))
         is_quoted = all(line.startswith('"') for line in lines[above:][:2])
         names = _completed(rows[index], body, is_quoted)
-    return Layout(delimiter, names, body, sum(len(line.encode()) for line in lines[:above]), above)
+    return Dialect(delimiter, names, body, sum(len(line.encode()) for line in lines[:above]), above)
 
 
 def is_filler(line: str, delimiter: str) -> bool:

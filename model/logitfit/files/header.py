@@ -13,10 +13,11 @@ from logitfit.files.options import ReadOptions
 from logitfit.values.levels import GAP_TEXTS
 from logitfit.values.numbers import Numerals
 from logitfit.values.spelling import Mark
+from logitfit.values.syntax import ANY_MARKS
 
 SAMPLE_ROWS = 200
 
-_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?|\d{4}-\d\d-\d\d.*", re.I)
+_NUMBER = re.compile(rf"{ANY_MARKS}|\d{{4}}-\d\d-\d\d.*")
 # A number, date or time, however it is punctuated.
 _FIGURE = re.compile(r"\W*\d[\W\d]*(?:(?:e[+-]?|T)\d[\W\d]*Z?)?", re.I)
 _DECIMAL_CELLS = 5000

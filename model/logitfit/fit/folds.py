@@ -8,7 +8,7 @@ import numpy as np
 from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError
 from logitfit.options import Validation
-from logitfit.values.columns import Part, TrainingSet
+from logitfit.values.columns import Subset, TrainingSet
 
 _NEVER_HELD_OUT = -1
 # Past this many observations of a label, chance alone evens out the folds, so they are not listed one by one.
@@ -38,19 +38,19 @@ class Splits:
     def __len__(self) -> int:
         return self.count
 
-    def __iter__(self) -> Iterator[tuple[Part, Part]]:
+    def __iter__(self) -> Iterator[tuple[Subset, Subset]]:
         for fold in range(self.count):
             held_out = self.fold_of == fold
             yield self._part(self.fold_of < fold if self.expanding else ~held_out), self._part(held_out)
 
-    def _part(self, chosen: Bools) -> Part:
+    def _part(self, chosen: Bools) -> Subset:
         weight, counts = self.training.weight, self.training.counts
         if self.pieces is None or weight is None or counts is None:
             rows = np.flatnonzero(chosen)
-            return Part(rows, None if weight is None else weight[rows])
+            return Subset(rows, None if weight is None else weight[rows])
         sizes = np.bincount(self.pieces.rows[chosen], self.pieces.sizes[chosen])
         rows = np.flatnonzero(sizes)
-        return Part(rows, sizes[rows] * (weight[rows] / counts[rows]))
+        return Subset(rows, sizes[rows] * (weight[rows] / counts[rows]))
 
 
 def splits(training: TrainingSet, validation: Validation, seed: int) -> Splits:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.base.sizes import with_the_rest
 from logitfit.base.wording import quoted
@@ -198,7 +198,7 @@ def measure_spread(objective: Objective, means: Floats, own_means: bool = True) 
     unit = np.where(np.abs(means) > 1e-300, np.abs(means), 1)
     centred, shift = objective.rescaled(means, 1 / unit), np.zeros(len(means))
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = centred.reduce(lambda part: part.column_sums(part.weight, power=2))
+        squares = centred.reduce(lambda part: part.column_sums(part.weight, squared=True))
         if not own_means or ((squares > 0) & (squares < 1e-16)).any():
             shift = centred.reduce(lambda part: part.column_sums(part.weight)) / squares[0]
         variance = squares / squares[0] - shift**2

@@ -17,7 +17,8 @@ from logitfit.families.linear import LINEAR
 from logitfit.solvers import gradient_descent, head_start
 from logitfit.terms.blocks import Blocks
 
-FIRST_NEEDED = 7
+FIRST_NEEDED = 5
+"""How many of the first programs any fit of a few terms needs."""
 
 
 def _floats(*shape: int) -> Any:
@@ -36,11 +37,9 @@ def all_programs(most_terms: float = np.inf) -> Iterator[Callable[[], object]]:
 
     def vector_passes(capacity: int) -> Iterator[Callable[[], object]]:
         scaling, theta = _floats(2, capacity), _floats(capacity)
-        yield load(passes.column_sums, scaling, weight, power=2)
+        yield load(passes.column_sums, scaling, weight, np.array(True))
         yield load(passes.gradient, scaling, *rows, theta, weight, family=BINOMIAL)
-        yield load(passes.products, scaling, theta, power=1)
-        yield load(passes.column_sums, scaling, weight, power=1)
-        yield load(passes.products, scaling, theta, power=2)
+        yield load(passes.products, scaling, theta, np.array(True))
 
     yield from vector_passes(SLOT_CAPACITIES[0])
     for side in (side for side in GRAM_SIDES if side <= most_terms):
@@ -62,8 +61,5 @@ def all_programs(most_terms: float = np.inf) -> Iterator[Callable[[], object]]:
         yield load(passes.gradient, scaling, *rows, theta, weight, family=LINEAR)
         stepping = _floats(5, capacity), theta, _floats(2)
         yield load(gradient_descent.take_epochs, scaling, rows, *stepping, family=BINOMIAL)
-        for gathered in gradient_descent.GATHERED_ROWS:
-            arrays = scaling, _floats(gradient_descent.LISTED_ROWS, 3), *stepping
-            yield load(
-                gradient_descent.take_batches, *arrays, tiles=listed, family=BINOMIAL, gathered=gathered
-            )
+        values = _floats(gradient_descent.LISTED_ROWS, 3)
+        yield load(gradient_descent.take_batches, scaling, values, *stepping, tiles=listed, family=BINOMIAL)

@@ -24,6 +24,7 @@ from logitfit.values.keys import misspelt
 from logitfit.values.levels import value_text
 from logitfit.values.numbers import matches
 from logitfit.values.source import Source
+from logitfit.values.syntax import unsigned_number
 
 # These order or group the rows, so the caller may want them as features too.
 _SHAREABLE = ("validation.group", "validation.order_by", "cluster")
@@ -148,7 +149,7 @@ def _as_levels(source: Source) -> Source:
     if source.written is None or not is_text(value_type(source.written.type)):
         return source
     texts = written.distinct[0].filter(written.present)
-    is_plain = matches(texts, r"^\s*[+-]?[\d.]+([eE][+-]?\d+)?\s*$").all()
+    is_plain = matches(texts, rf"^\s*[+-]?{unsigned_number()}\s*$").all()
     return written if is_plain and not source.facts.spelling.grouped else source
 
 

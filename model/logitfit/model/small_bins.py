@@ -22,6 +22,8 @@ def without_small(bins: Distribution, rows: Sequence[float]) -> Distribution:
 def hide_small_bins(model: Model) -> Model:
     """For a model that was stored with every rate. A bin's rows are worked out from its share."""
     profile, data = model.profile, model.data
+    if profile.fewest_rows >= FEWEST_ROWS:
+        return model
     # Under weights that are not counts, any share may be one row's.
     has_counts = model.weight_type == "frequency" and data.total_weight % 1 == 0
     sampled = data.total_weight * profile.rows / max(data.rows_used, 1) if has_counts else 0

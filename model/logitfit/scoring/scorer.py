@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError
@@ -133,11 +133,8 @@ class Scorer:
 
     def _score(self, rows: Rows, reading: Reading, options: ScoreOptions) -> Scores:
         scores = self.scores_of(margins := self.margins(reading), options)
-        scores.kept, scores.unscored, scores.warnings = (
-            _kept(rows, options.keep),
-            reading.unscored,
-            reading.warnings,
-        )
+        scores.kept = _kept(rows, options.keep)
+        scores.unscored, scores.warnings = reading.unscored, reading.warnings
         if options.interval:
             scores.bounds = self._intervals.bounds(reading.inputs, margins, options.interval)
         if options.explain:

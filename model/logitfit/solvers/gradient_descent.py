@@ -6,16 +6,17 @@ fit reports its progress and can be stopped.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from logitfit.base.caching import cached_property
 from logitfit.data import Floats, Ints, Vector
 from logitfit.engine import memory, passes
 from logitfit.engine.design import WORK_PER_CALL
+from logitfit.engine.layout import SLOT_CAPACITIES
 from logitfit.engine.objective import Objective
 from logitfit.engine.programs import Program
 from logitfit.engine.tile import Scaling, Sums, Tiles, gather_tile, loop, stretch
@@ -23,8 +24,9 @@ from logitfit.families.family import Family
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Status, Trace
 
-GATHERED_ROWS = (32, 512)
+_GATHERED_ROWS = 64
 LISTED_ROWS = 1 << 14
+MOST_SLOTS = SLOT_CAPACITIES[1]
 _EPOCHS_PER_CALL = 256
 
 
@@ -73,10 +75,9 @@ def take_batches(
     settings: Array,
     *,
     family: Family,
-    gathered: int,
 ) -> Array:
     """`rows` has the label, the weight and the offset of each row that the table lists."""
-    penalty, columns, count = Penalty(*limits), Scaling(tiles, scaling), tiles.table[-1, 0]
+    penalty, columns, count = Penalty(*limits), Scaling(tiles, scaling), tiles.listed
     rate, size = settings[0], settings[1].astype(jnp.int32)
 
     def take(batch: Array, theta: Array) -> Array:
@@ -84,12 +85,17 @@ def take_batches(
         last = jnp.minimum(first + size, count)
 
         def add(turn: Array, sums: Sums) -> Sums:
-            start = first + turn * gathered
-            tile, (y, weight, offset) = gather_tile(tiles, start, gathered), stretch(rows, start, gathered).T
+            start = first + turn * _GATHERED_ROWS
+            tile, (y, weight, offset) = (
+                gather_tile(tiles, start, _GATHERED_ROWS),
+                stretch(rows, start, _GATHERED_ROWS).T,
+            )
             slopes = weight * family.slope(times(tile) + offset, y > 0)
-            return columns.add(sums, tile, jnp.where(start + jnp.arange(gathered) < last, slopes, 0))
+            return columns.add(sums, tile, jnp.where(start + jnp.arange(_GATHERED_ROWS) < last, slopes, 0))
 
-        gradient = columns.finish(loop(-((first - last) // gathered), add, columns.zero(gathered)))
+        gradient = columns.finish(
+            loop(-((first - last) // _GATHERED_ROWS), add, columns.zero(_GATHERED_ROWS))
+        )
         moved: Array = _step(theta, gradient / (last - first), penalty, rate)
         return moved
 
@@ -126,7 +132,7 @@ class _Descent:
     def epochs(self, theta: Floats, most: int) -> tuple[Floats, list[float]]:
         """Some epochs on all rows, and the objective before each."""
         objective, design = self.objective, self.objective.design
-        if len(objective.parts()) > 1:
+        if len(objective.parts()) > 1 or design.capacity > MOST_SLOTS:
             # A pass then takes far longer than the trip to the host.
             loss, gradient = objective.evaluate(theta)
             return _step(theta, gradient, self.penalty, self.rate), [loss + self.penalty.value(theta)]
@@ -144,15 +150,14 @@ class _Descent:
         held = np.asarray(shard.rows)
         counts = np.ones(design.rows, int) if batches.counts is None else batches.counts
         places = random.permutation(np.arange(design.rows).repeat(counts[held]))
-        gathered = GATHERED_ROWS[size > 4 * GATHERED_ROWS[0]]
         # A gathered cell costs about ten that are read in order.
-        affordable = WORK_PER_CALL / 10 / design.gradient_work * design.rows * min(1, size / gathered)
-        at_once = size * max(1, int(min(LISTED_ROWS - gathered, affordable)) // size)
+        affordable = WORK_PER_CALL / 10 / design.gradient_work * design.rows * min(1, size / _GATHERED_ROWS)
+        at_once = size * max(1, int(min(LISTED_ROWS - _GATHERED_ROWS, affordable)) // size)
         for first in range(0, len(places), at_once):
             design.checkpoint()
             rows = held[listed := places[first : first + at_once]]
             weight = objective.weight[rows] / counts[rows] * len(places)
-            if at_once > LISTED_ROWS - gathered:
+            if at_once > LISTED_ROWS - _GATHERED_ROWS:
                 gradient = objective.take(rows, weight / len(rows)).evaluate(theta)[1]
                 theta = _step(theta, gradient, self.penalty, self.rate)
                 continue
@@ -163,7 +168,7 @@ class _Descent:
                 shard.tiles(listed // tile_rows, LISTED_ROWS, listed % tile_rows),
                 self._arrays(values, theta, size),
             )
-            moved = take_batches(shard.device, tiles, *arrays, family=objective.family, gathered=gathered)
+            moved = take_batches(shard.device, tiles, *arrays, family=objective.family)
             theta = np.asarray(moved).take(design.slots)
         return theta
 

@@ -67,7 +67,7 @@ def newton_steps(
         step = -_solve(
             hessian * jnp.outer(free, free) + jnp.diag(diagonal),
             free * (gradient[:side] + ridge * trial),
-            chosen.places[-3],
+            chosen.dense,
         )
         loss, length = loss + ridge @ trial**2 / 2, jnp.abs(step).max()
         gains = loss < state.losses[state.accepted]

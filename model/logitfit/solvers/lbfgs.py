@@ -1,4 +1,4 @@
-"""Limited-memory BFGS from a starting metric, moving only the terms that the lasso and bounds let move."""
+"""Limited-memory BFGS from a preconditioner, moving only the terms that the lasso and bounds let move."""
 
 from collections import deque
 from collections.abc import Callable
@@ -17,7 +17,7 @@ PAIRS = 10
 _FAR = 10
 
 
-class Metric(NamedTuple):
+class Preconditioner(NamedTuple):
     inverse: Floats
     """It stands for the inverse Hessian: a matrix, or just a diagonal."""
     steps: int
@@ -35,23 +35,23 @@ class _Pair(NamedTuple):
 
 @dataclass
 class Lbfgs(Solver):
-    metric_at: Callable[[Floats, int], Metric]
-    """Given theta, and how many metrics came before."""
+    preconditioner_at: Callable[[Floats, int], Preconditioner]
+    """Given theta, and how many preconditioners came before."""
     ridge: Floats
     tol: float
-    metric: Metric | None = None
+    preconditioner: Preconditioner | None = None
     renewals: int = -1
     steps: int = 0
     pairs: deque[_Pair] = field(default_factory=lambda: deque(maxlen=PAIRS))
 
     def propose(self, point: Point, penalty: Penalty) -> Proposal:
         theta = point.theta
-        if self.metric is None or self.steps >= self.metric.steps:
+        if self.preconditioner is None or self.steps >= self.preconditioner.steps:
             self.renewals, self.steps = self.renewals + 1, 0
-            self.metric = self.metric_at(theta, self.renewals)
+            self.preconditioner = self.preconditioner_at(theta, self.renewals)
             self.pairs.clear()
         inverse, slope, interior = (
-            self.metric.inverse,
+            self.preconditioner.inverse,
             penalty.slope(theta, point.gradient),
             penalty.interior(theta),
         )
@@ -60,12 +60,12 @@ class Lbfgs(Solver):
             direction, limits = direction * (interior | (direction * slope < 0)), penalty.face(theta, slope)
         distance = step_size(theta, direction)
         if inverse.ndim == 2:
-            # The more steps a fit has needed, the less its metric can be trusted.
+            # The more steps a fit has needed, the less its preconditioner can be trusted.
             distance *= min(max((self.steps + 10 * self.renewals - 1) / 4, 1), 8)
             return Proposal(theta + direction, distance, 0 if self.steps else distance, limits)
         if distance > _FAR * self.tol:
             return Proposal(theta + direction, 10 * distance, np.inf, limits)
-        # A diagonal metric makes steps far shorter than the way left, so the pace so far counts too.
+        # A diagonal preconditioner makes steps far shorter than the way left, so the pace so far counts too.
         distance = max(10 * distance, self._way_left(theta))
         farthest = step_size(theta, penalty.farthest_optimum(slope, inverse))
         return Proposal(theta + direction, distance, max(3 * farthest, 0 if self.steps else distance), limits)
@@ -76,7 +76,7 @@ class Lbfgs(Solver):
         self.steps += 1
 
     def recover(self) -> bool:
-        failed, self.metric = self.metric, None
+        failed, self.preconditioner = self.preconditioner, None
         return failed is not None and not failed.is_last_resort
 
     def _way_left(self, theta: Floats) -> float:

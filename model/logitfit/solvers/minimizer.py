@@ -1,18 +1,18 @@
 """Picks and combines the solvers for an objective."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
+from logitfit.base.caching import cached_property
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats, Ints
 from logitfit.engine.objective import Objective
 from logitfit.engine.sample import draw_sample
 from logitfit.solvers.descent import Point, Solver, descend, step_size
 from logitfit.solvers.head_start import head_start
-from logitfit.solvers.lbfgs import PAIRS, Lbfgs, Metric
+from logitfit.solvers.lbfgs import PAIRS, Lbfgs, Preconditioner
 from logitfit.solvers.newton import ExactNewton, Newton
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.quadratic import damped, minimize_quadratic
@@ -152,14 +152,14 @@ class Minimizer:
         """L-BFGS from the inverse of a Hessian: the sample's at first, and the exact one if that is slow."""
         design = self.objective.design
 
-        def metric_at(theta: Floats, before: int) -> Metric:
+        def preconditioner_at(theta: Floats, before: int) -> Preconditioner:
             source = self.sample if self.sample and before < 2 else self.objective
             # Go on for about twice as long as a new Hessian would take.
             steps = 2 * (source.design.hessian_work + design.size**3 / 20) / design.gradient_work
             inverse = _inverse_hessian(source.derivatives(theta)[2], penalty)
-            return Metric(inverse, int(min(max(steps, 14), 50)), source is self.objective)
+            return Preconditioner(inverse, int(min(max(steps, 14), 50)), source is self.objective)
 
-        return self._descend(Lbfgs(metric_at, penalty.ridge, trace.tol), penalty, theta, trace)
+        return self._descend(Lbfgs(preconditioner_at, penalty.ridge, trace.tol), penalty, theta, trace)
 
     def _inverse_diagonal(self, penalty: Penalty, theta: Floats) -> Floats:
         diagonal = self.objective.diagonal(theta)
@@ -169,10 +169,10 @@ class Minimizer:
     def _with_diagonal(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
         """L-BFGS from the Hessian's diagonal, renewed ever less often as the fit settles."""
 
-        def metric_at(theta: Floats, before: int) -> Metric:
-            return Metric(self._inverse_diagonal(penalty, theta), 6 * 10**before, True)
+        def preconditioner_at(theta: Floats, before: int) -> Preconditioner:
+            return Preconditioner(self._inverse_diagonal(penalty, theta), 6 * 10**before, True)
 
-        return self._descend(Lbfgs(metric_at, penalty.ridge, trace.tol), penalty, theta, trace)
+        return self._descend(Lbfgs(preconditioner_at, penalty.ridge, trace.tol), penalty, theta, trace)
 
     def _verified(self, penalty: Penalty, solution: Solution, trace: Trace) -> Solution:
         """On a badly conditioned problem L-BFGS crawls and seems to have arrived, so a Hessian decides."""

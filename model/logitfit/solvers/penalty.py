@@ -1,10 +1,10 @@
 """The penalty and the bounds of each standardised term. `value` and `shrink` serve compiled loops too."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from logitfit.base.caching import cached_property
 from logitfit.data import Bools, Vector
 
 

@@ -5,12 +5,12 @@ Columns are numbered as coefficients are, and column 0 is the intercept, which n
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from logitfit.base.caching import cached_property
 from logitfit.base.threads import map_large
 from logitfit.data import Bools, Floats, Ints
 

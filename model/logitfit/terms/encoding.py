@@ -1,11 +1,11 @@
 """A model's terms side by side. Training, scoring and exports all take their columns from here."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from logitfit.base.caching import cached_property
 from logitfit.data import Floats, Ints
 from logitfit.inputs.schema import CategoryFeature, Feature, Schema
 from logitfit.inputs.selection import pick_columns

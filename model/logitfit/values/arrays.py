@@ -165,10 +165,18 @@ def table_of_json(data: Any, limits: Limits) -> pa.Table:
     return pa.Table.from_arrays(list(map(_from_python, data.values())), names=list(data))
 
 
+def _values_under(keys: list[str], records: Sequence[dict[str, Any]]) -> list[Any]:
+    values = list(map(dict.get, records, repeat(keys[0])))
+    for key in keys[1:]:
+        others = map(dict.get, records, repeat(key))
+        values = [old if new is None else new for old, new in zip(values, others, strict=True)]
+    return values
+
+
 def _columns_of(records: Sequence[dict[str, Any]], keys_by_column: list[list[str]]) -> list[pa.Array]:
-    if 2 * sum(map(len, records)) > len(records) * len(keys_by_column) and max(map(len, keys_by_column)) == 1:
-        return [_from_python(list(map(dict.get, records, repeat(key)))) for [key] in keys_by_column]
-    # Where most cells are gaps, only the others are visited.
+    if 10 * sum(map(len, records)) > len(records) * len(keys_by_column):
+        return [_from_python(_values_under(keys, records)) for keys in keys_by_column]
+    # Where nearly all cells are gaps, only the others are visited.
     by_column = [dict[int, Any]() for _ in keys_by_column]
     by_key = {key: found for keys, found in zip(keys_by_column, by_column, strict=True) for key in keys}
     for row, record in enumerate(records):

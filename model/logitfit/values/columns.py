@@ -1,11 +1,11 @@
 """Typed columns: what training and scoring work on, whatever format the rows came in."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from logitfit.base.caching import cached_property
 from logitfit.base.record import Label
 from logitfit.data import Bools, Floats, Ints, Matrix
 from logitfit.options import WeightType
@@ -71,7 +71,7 @@ class FileHabits:
 
 
 @dataclass(frozen=True)
-class Part:
+class Subset:
     """Some rows of a training set, with the weight that each has in this part."""
 
     rows: Ints
@@ -129,7 +129,7 @@ class TrainingSet:
             return len(self) if among is None else int(np.count_nonzero(among))
         return int(self.counts.sum() if among is None else self.counts[among].sum())
 
-    def take(self, part: Part) -> "TrainingSet":
+    def take(self, part: Subset) -> "TrainingSet":
         names = ("y", "offset", "group", "order", "cluster")
         vectors = {name: vector[part.rows] for name in names if (vector := getattr(self, name)) is not None}
         return replace(self, inputs=take_inputs(self.inputs, part.rows), weight=part.weight, **vectors)

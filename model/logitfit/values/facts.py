@@ -4,11 +4,12 @@ import datetime
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
+from logitfit.base.caching import cached_property
 from logitfit.errors import NewerFormatError
 from logitfit.values.keys import Slips
 from logitfit.values.levels import GAP_TEXTS, value_text

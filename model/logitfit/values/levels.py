@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from logitfit.values.syntax import unsigned_number
+
 GAP_TEXTS = frozenset(
     ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "NaT", r"\N"]
 )
@@ -12,10 +14,8 @@ ANSWERS = frozenset(["yes", "no", "y", "n"])
 """Words that are the same level in any letter case, in any column."""
 TRUTHS = {"0": "false", "1": "true"}
 
-# A leading zero makes a code, not a number. No run of digits can match in two ways, so failing is quick.
-_NUMBER = re.compile(
-    r"[+-]?(?:(?P<whole>0|[1-9]\d*)(?:\.0*)?|(?!0\d)(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)", re.A
-)
+# A leading zero makes a code, not a number.
+_NUMBER = re.compile(rf"[+-]?(?:(?P<whole>0|[1-9]\d*)(?:\.0*)?|(?!0\d){unsigned_number()})", re.A)
 
 
 def clean_text(text: str) -> str:

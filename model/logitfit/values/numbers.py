@@ -4,16 +4,17 @@ Each text is read by itself. Only one like 1,234 or 1.234 has two readings, and 
 """
 
 from collections.abc import Collection
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitfit.base.caching import cached_property
 from logitfit.data import Bools, Floats
 from logitfit.values.durations import parse_durations
 from logitfit.values.spelling import Mark, Spelling
+from logitfit.values.syntax import unsigned_number
 
 PADDED = r"^\s*[+-]?0\d[^:]*$"
 """A leading zero, as in a code, and not in a time."""
@@ -24,7 +25,7 @@ _PROBE = 64
 
 
 def _pattern(mark: str, separator: str) -> str:
-    plain = rf"(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?"
+    plain = unsigned_number(mark)
     # Groups of two are India's lakhs and crores.
     groups = rf"({separator}\d{{3}})+|({separator}\d\d)+{separator}\d{{3}}|([' ’]\d{{3}})+"
     return rf"^[+-]?({plain}|[1-9]\d{{0,2}}({groups})({mark}\d*)?)$"

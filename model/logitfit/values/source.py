@@ -6,13 +6,13 @@ What a value means depends on that value and on the column's facts, and never on
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logitfit.base.caching import cached_property
 from logitfit.base.wording import quoted
 from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError

@@ -62,6 +62,7 @@ class Ledger:
         self._margin = 48 * MIB + limit // 12
         self.rows = SPAWN.RawArray(Row, api_row(api_processes))
         self._refused_at = SPAWN.RawValue(ctypes.c_double, -_PRESSURE_SECONDS)
+        self._worker_due_at = SPAWN.RawValue(ctypes.c_double, 0.0)
 
     @property
     def room(self) -> Room:
@@ -71,6 +72,14 @@ class Ledger:
     def is_short(self) -> bool:
         """Whether a task is waiting, so that idle processes should give back what they can."""
         return time.monotonic() - self._refused_at.value < _PRESSURE_SECONDS
+
+    @property
+    def awaits_worker(self) -> bool:
+        return bool(time.monotonic() < self._worker_due_at.value)
+
+    def expect_worker(self, seconds: float) -> None:
+        """For at most this long from now. A worker that has started sets 0."""
+        self._worker_due_at.value = time.monotonic() + seconds
 
     @property
     def has_claims(self) -> bool:

@@ -20,7 +20,7 @@ from logitfit.model.records import PenaltyPath
 from logitfit.solvers.minimizer import Minimizer
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
-from logitfit.values.columns import Part
+from logitfit.values.columns import Subset
 
 _LASSO_POINTS, _RIDGE_POINTS = 50, 30
 # A coefficient this far out changes a held-out loss by far less than the folds differ.
@@ -96,7 +96,7 @@ def choose_penalty(
 
 
 def _fold(
-    setup: Setup, whole: Minimizer, split: tuple[Part, Part], restraint: Penalty, start: Floats
+    setup: Setup, whole: Minimizer, split: tuple[Subset, Subset], restraint: Penalty, start: Floats
 ) -> _Fold:
     weight = setup.training.weight
     fitted, held_out = (
