@@ -8,8 +8,8 @@ from scipy.special import expit
 from logitfit.data import Examples, Matrix
 from logitfit.options import Hyperparameters, Spec
 from logitfit.scoring.margins import Effects
-from logitfit.scoring.reader import read_inputs
 from logitfit.training import train
+from tests.support.equations import read_inputs
 
 
 def matrix(rows=300, columns=4, seed=0, correlation=0.5, shift=-0.3):

@@ -72,8 +72,9 @@ def test_tall_data_whose_rows_drift_over_time():
     assert newton_step(X, y, fit_matrix(X, y, penalty=1e-5, standardize=False), 1e-5) < 1e-6
 
 
-def test_many_columns_are_fitted_from_one_hessian():
-    X, y = matrix(3000, 140)
+@pytest.mark.parametrize("correlation", [0.3, 0.999999])
+def test_many_columns_are_fitted_from_a_float32_hessian_where_that_will_do(correlation):
+    X, y = matrix(3000, 140, correlation=correlation)
     assert newton_step(X, y, fit_matrix(X, y, penalty=1e-4, standardize=False), 1e-4) < 1e-6
 
 

@@ -183,3 +183,15 @@ def test_a_small_service_refuses_what_cannot_fit_and_goes_on(tmp_path):
         job = service.api.job(**wide)
         assert (job["error"]["status"], job["crashes"]) == (413, 0) and "1,024 MiB" in job["error"]["detail"]
         assert ok(service.api.post("/train?wait=60", json=TOY))["status"] == "succeeded"
+
+
+def test_a_service_waits_for_its_worker_only_so_long(monkeypatch):
+    ledger, now = ledgers.Ledger(2**30), ledgers.time.monotonic()
+    assert not ledger.awaits_worker
+    ledger.expect_worker(1000)
+    assert ledger.awaits_worker
+    with monkeypatch.context() as patch:
+        patch.setattr(ledgers.time, "monotonic", lambda: now + 2000)
+        assert not ledger.awaits_worker
+    ledger.expect_worker(0)
+    assert not ledger.awaits_worker

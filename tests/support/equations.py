@@ -1,4 +1,5 @@
 from logitfit.model.records import Equation
+from logitfit.scoring.reader import Reader
 from logitfit.terms.encoding import Encoding, plain_terms
 
 
@@ -8,3 +9,7 @@ def equation_of(schema, **fields):
 
 def names_of(schema):
     return Encoding.plain(schema).names
+
+
+def read_inputs(schema, rows, *arguments, **options):
+    return Reader(schema).read(rows, *arguments, **options)

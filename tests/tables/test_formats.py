@@ -17,7 +17,7 @@ from logitfit.files.options import ReadOptions
 from logitfit.inputs.learn import learn_schema
 from logitfit.inputs.sources import kept_columns
 from logitfit.options import Spec
-from logitfit.scoring.reader import read_inputs
+from tests.support.equations import read_inputs
 from tests.tables.samples import (
     FEATURES,
     PEOPLE,

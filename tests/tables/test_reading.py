@@ -5,9 +5,9 @@ import pytest
 from logitfit.base.limits import Limits
 from logitfit.data import Matrix
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
-from logitfit.scoring.reader import read_inputs
 from logitfit.values.arrays import table_of_json
 from logitfit.values.source import Source
+from tests.support.equations import read_inputs
 from tests.tables.samples import contents, refusal
 
 AGE, PAY = NumberFeature(name="age", mean=40), NumberFeature(name="net pay", mean=5, missing_share=0.1)

@@ -5,9 +5,11 @@ import io
 import openpyxl
 import pytest
 
+from logitfit.base.limits import Limits
 from logitfit.files.formats import read_batches
 from logitfit.files.options import ReadOptions
 from logitfit.inputs.sources import kept_columns
+from logitfit.values.arrays import table_of_json
 from tests.tables.samples import PEOPLE, as_text, as_workbook, as_xls, contents, prepared, refusal
 
 LINES = as_text().splitlines()
@@ -186,3 +188,9 @@ def test_a_first_sheet_of_notes_is_named_as_the_cause(stored, notes):
     content = as_workbook(Notes=notes, Loans=GRID)
     message = refusal(lambda: prepared(stored(content), target="left"))
     assert "the sheet 'Notes'" in message and "sheet= to the query: 'Loans'" in message
+
+
+def test_rows_that_are_nearly_all_gaps_give_the_same_table_as_with_nulls():
+    rows = [{f"k{row % 30}": [1.5, "a", 7, True, None][row % 5]} for row in range(90)] + [{"K1": "b"}]
+    filled = [dict.fromkeys(f"k{column}" for column in range(30)) | row for row in [*rows[:-1], {"k1": "b"}]]
+    assert table_of_json(rows, Limits()).equals(table_of_json(filled, Limits()))

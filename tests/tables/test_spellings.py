@@ -16,9 +16,8 @@ from logitfit.files.options import ReadOptions
 from logitfit.inputs.learn import learn_schema, ranges_of
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema
 from logitfit.options import Spec
-from logitfit.scoring.reader import read_inputs
 from logitfit.values.arrays import table_of_json
-from tests.support.equations import names_of
+from tests.support.equations import names_of, read_inputs
 from tests.tables.samples import (
     as_arrow,
     as_parquet,

@@ -75,8 +75,8 @@ class Worker:
         self._repeat(self._watch_short_lane, _IDLE_SECONDS / 2)
         self._repeat(self._keep_lean, _IDLE_SECONDS)
         self._repeat(lambda: upkeep.tidy(self._backend), min(_TIDY_SECONDS, settings.orphan_grace_seconds))
-        self._budget.ledger.expect_worker(0)
         log.info("worker started", worker=self._id, pid=os.getpid())
+        self._budget.ledger.expect_worker(0)
         while not self._stopping.wait(0.2):
             pass
         self._stop()

@@ -17,6 +17,7 @@ from logitfit.engine.source import Part
 from logitfit.engine.tile import Tile, Tiles, add_at, fold_tiles, item, loop, pick, put, stretch
 
 ENTRY_SIDES = GRAM_SIDES[-6:]
+LEAST_ROUGH_SIDE = 256
 _GROUP = 8
 
 
@@ -66,19 +67,22 @@ def _panel(tiles: Tiles, chosen: Chosen, place: Array, first: Any, width: int) -
 
 
 @Program
-def dense_pairs(tiles: Tiles, weight: Array, chosen: Chosen, sums: Array) -> Array:
-    """Only the panels on and below the diagonal."""
+def dense_pairs(tiles: Tiles, weight: Array, chosen: Chosen, sums: Array, *, rough: bool) -> Array:
+    """Only the panels on and below the diagonal. If `rough`, each tile's are multiplied in float32."""
     width = sums.shape[-1]
 
     def add(sums: Array, _: Tile, place: Array) -> Array:
         root = jnp.sqrt(item(weight, place))
 
         def panel(at: Any) -> Array:
-            return _panel(tiles, chosen, place, at * width, width) * root
+            return (_panel(tiles, chosen, place, at * width, width) * root).astype(
+                jnp.float32 if rough else float
+            )
 
         def add_panels(i: Any, sums: Array) -> Array:
             def add_pair(j: Any, sums: Array, other: Array) -> Array:
-                pairs = item(item(sums, i), j) + jnp.einsum("ir,jr->ij", own, other)
+                # This precision keeps a GPU from rounding float32 products to TF32.
+                pairs = item(item(sums, i), j) + jnp.einsum("ir,jr->ij", own, other, precision="highest")
                 return put(sums, pairs[None, None], i, j, 0, 0)
 
             own = panel(i)
@@ -141,6 +145,7 @@ class Gram:
         self._centre, self._factor = design.centre[others], design.factor[others]
         side = graded(len(dense), GRAM_SIDES) if design.layout.on_cpu else round_up(len(dense))
         self._shapes = [dense_shape(side) if design.layout.on_cpu else (1, 1, side, side)]
+        self.can_be_rough = side >= LEAST_ROUGH_SIDE
         capacity = graded(side, GRAM_SIDES[-1:])
         self.chosen = Chosen(memory.aligned((capacity + 3,), np.int32), memory.aligned((2, capacity), float))
         self.chosen.places[1 : len(dense)] = design.slots[dense[1:]] - 1
@@ -158,9 +163,9 @@ class Gram:
         """The running sums of each thread."""
         return defaultdict(lambda: [memory.aligned(shape, float) for shape in self._shapes])
 
-    def add(self, by_thread: dict[int, list[Any]], part: Part, weight: Any) -> None:
+    def add(self, by_thread: dict[int, list[Any]], part: Part, weight: Any, rough: bool = False) -> None:
         sums = by_thread[part.thread]
-        sums[0] = part.run(dense_pairs, weight, self.chosen, sums[0])
+        sums[0] = part.run(dense_pairs, weight, self.chosen, sums[0], rough=rough)
         if self._others:
             sums[1] = part.run(mixed_pairs, weight, self.chosen, self.renumbered, sums[1])
             sums[2] = part.run(entry_pairs, weight, self.chosen, self.renumbered, sums[2])

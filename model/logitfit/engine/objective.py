@@ -64,8 +64,10 @@ class Objective(RowSource):
         )
         return diagonal
 
-    def derivatives(self, theta: Floats, columns: Ints | None = None) -> tuple[float, Floats, Floats]:
-        """The loss, the gradient, and the Hessian of all columns or of `columns`."""
+    def derivatives(
+        self, theta: Floats, columns: Ints | None = None, rough: bool = False
+    ) -> tuple[float, Floats, Floats]:
+        """The loss, the gradient, and the Hessian of all or some columns. A rough one can only steer."""
         design, kernel, work = self.design, self._gradient_at(theta), self.design.hessian_work
         if columns is None or len(columns) == design.size:
             gram = self.whole_gram
@@ -83,7 +85,7 @@ class Objective(RowSource):
 
         def add(part: Part) -> tuple[float, Floats]:
             loss, gradient, curvature = kernel(part)
-            gram.add(sums, part, curvature)
+            gram.add(sums, part, curvature, rough)
             return loss, gradient
 
         loss, gradient = self.reduce(add, work=work)

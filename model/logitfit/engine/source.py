@@ -1,4 +1,4 @@
-"""The rows of a fit, which estimators see only as parts that are passed to a kernel."""
+"""The rows of a fit, as parts that `reduce` passes to a kernel."""
 
 import threading
 from collections.abc import Callable
@@ -128,10 +128,8 @@ class RowSource:
         work = work or design.gradient_work
         threads = layout.threads if work * layout.speed >= _WORK_WORTH_THREADS else 1
         tiles = design.rows_read / layout.tile_rows
-        calls = max(
-            work * layout.speed / WORK_PER_CALL if layout.on_cpu else work / WORK_PER_CALL,
-            tiles / layout.part_tiles,
-        )
+        # `work` is for each core, and one call runs on one core or on a whole card.
+        calls = max(work * (layout.speed if layout.on_cpu else 1) / WORK_PER_CALL, tiles / layout.part_tiles)
         size = min(int(tiles / (threads * np.ceil(calls / threads))) + 1, layout.part_tiles)
         if size not in self._parts:
             by_shard = [self._cut(index, size) for index in range(len(design.shards))]
@@ -171,10 +169,9 @@ class RowSource:
             return memory.in_tiles(values[_index(rows)], (tiles, self.design.layout.tile_rows), dtype)
 
         weight = tiled(self.weight, float)
+        # A tile that is read weighs for those that are not.
         if self.design.step > 1:
-            weight.ravel()[: len(rows)] *= (
-                self.design.step
-            )  # A tile that is read weighs for those that are not.
+            weight.ravel()[: len(rows)] *= self.design.step
         return [tiled(self.y, bool), weight, None if self.offset is None else tiled(self.offset, float)]
 
 

@@ -200,8 +200,10 @@ class Scaling:
 
             if self.width > BLOCK_WIDTH:
                 weighted = self._of_block(theta, 0)[:, None] * self._standardised(tile.strips(0)[0], 0)
-                return tile.fold_lines(add_line, intercept + weighted.sum(axis=0))
-            return tile.fold_lines(add_line, loop(tile.blocks, add_block, jnp.full(tile.rows, intercept)))
+                dense: Array = intercept + weighted.sum(axis=0)
+            else:
+                dense = loop(tile.blocks, add_block, jnp.full(tile.rows, intercept))
+            return tile.fold_lines(add_line, dense)
 
         return product
 

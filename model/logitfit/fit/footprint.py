@@ -62,7 +62,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
 
     if terms <= MAX_HESSIAN_TERMS:
         solving = hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
-        solving += 8 * terms**2 * path_folds * bool(options.l1_ratio)
+        solving += 8 * terms**2 * path_folds
     else:
         solved = _solved_terms(training, encoding)
         solving = _solver_bytes(solved) + solved * path_folds * _TERM_BYTES

@@ -43,7 +43,8 @@ def all_programs(most_terms: float = np.inf) -> Iterator[Callable[[], object]]:
 
     yield from vector_passes(SLOT_CAPACITIES[0])
     for side in (side for side in GRAM_SIDES if side <= most_terms):
-        yield load(gram.dense_pairs, weight, chosen, _floats(*gram.dense_shape(side)))
+        for rough in (False, True) if side >= gram.LEAST_ROUGH_SIDE else (False,):
+            yield load(gram.dense_pairs, weight, chosen, _floats(*gram.dense_shape(side)), rough=rough)
         if side in SMALL_SIDES:
             yield load(
                 head_start.newton_steps, design.scaling, rows, chosen, _floats(5, side), family=BINOMIAL

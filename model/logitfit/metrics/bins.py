@@ -37,7 +37,7 @@ def _cuts(below: Floats) -> Ints:
     A value that would fill several bins gets one, and the other values share the rest. Otherwise a column
     that is mostly 0 would have one bin for all else, and could change scale unseen.
     """
-    shares = np.diff(below, prepend=0, append=1)
+    shares = np.append(below, 1) - np.append(0, below)
     heavy = shares >= _SEVERAL_BINS
     if not heavy.any():
         return _nearest(below, _BINS)

@@ -240,7 +240,3 @@ def _note_gaps(feature: Feature, source: Source, gaps: Bools, unknown: Unknown, 
         reading.gaps[feature.name] = count
         if not feature.missing_share:
             reading.settle(source, gaps, "but had no gaps in training", unknown)
-
-
-def read_inputs(schema: Schema, rows: Rows, unknown: Unknown = "error", first_row: int = 0) -> Reading:
-    return Reader(schema).read(rows, unknown, first_row)

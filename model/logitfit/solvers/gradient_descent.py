@@ -86,10 +86,8 @@ def take_batches(
 
         def add(turn: Array, sums: Sums) -> Sums:
             start = first + turn * _GATHERED_ROWS
-            tile, (y, weight, offset) = (
-                gather_tile(tiles, start, _GATHERED_ROWS),
-                stretch(rows, start, _GATHERED_ROWS).T,
-            )
+            tile = gather_tile(tiles, start, _GATHERED_ROWS)
+            y, weight, offset = stretch(rows, start, _GATHERED_ROWS).T
             slopes = weight * family.slope(times(tile) + offset, y > 0)
             return columns.add(sums, tile, jnp.where(start + jnp.arange(_GATHERED_ROWS) < last, slopes, 0))
 
@@ -133,7 +131,7 @@ class _Descent:
         """Some epochs on all rows, and the objective before each."""
         objective, design = self.objective, self.objective.design
         if len(objective.parts()) > 1 or design.capacity > MOST_SLOTS:
-            # A pass then takes far longer than the trip to the host.
+            # A step then takes far longer than the trip to the host.
             loss, gradient = objective.evaluate(theta)
             return _step(theta, gradient, self.penalty, self.rate), [loss + self.penalty.value(theta)]
         count = min(most, _EPOCHS_PER_CALL, math.ceil(WORK_PER_CALL / design.gradient_work))
@@ -147,7 +145,7 @@ class _Descent:
     def shuffled_epoch(self, theta: Floats, batches: Batches, random: np.random.Generator) -> Floats:
         objective, design, size = self.objective, self.objective.design, batches.size
         [shard], tile_rows = design.shards, design.layout.tile_rows
-        held = np.asarray(shard.rows)
+        held = np.arange(design.rows) if isinstance(shard.rows, range) else shard.rows
         counts = np.ones(design.rows, int) if batches.counts is None else batches.counts
         places = random.permutation(np.arange(design.rows).repeat(counts[held]))
         # A gathered cell costs about ten that are read in order.
@@ -157,18 +155,17 @@ class _Descent:
             design.checkpoint()
             rows = held[listed := places[first : first + at_once]]
             weight = objective.weight[rows] / counts[rows] * len(places)
-            if at_once > LISTED_ROWS - _GATHERED_ROWS:
+            if at_once > LISTED_ROWS - _GATHERED_ROWS:  # One batch is more than a call can list.
                 gradient = objective.take(rows, weight / len(rows)).evaluate(theta)[1]
                 theta = _step(theta, gradient, self.penalty, self.rate)
                 continue
             values = memory.aligned((LISTED_ROWS, 3), float)
             values[: len(rows), 0], values[: len(rows), 1] = objective.y[rows], weight
             values[: len(rows), 2] = 0 if objective.offset is None else objective.offset[rows]
-            tiles, arrays = (
-                shard.tiles(listed // tile_rows, LISTED_ROWS, listed % tile_rows),
-                self._arrays(values, theta, size),
+            tiles = shard.tiles(listed // tile_rows, LISTED_ROWS, listed % tile_rows)
+            moved = take_batches(
+                shard.device, tiles, *self._arrays(values, theta, size), family=objective.family
             )
-            moved = take_batches(shard.device, tiles, *arrays, family=objective.family)
             theta = np.asarray(moved).take(design.slots)
         return theta
 

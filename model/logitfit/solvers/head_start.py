@@ -62,7 +62,8 @@ def newton_steps(
         loss, gradient, weight = passes.gradient.function(
             tiles, scaling, *rows, padded, state.weight, family=family
         )
-        hessian = dense_pairs.function(tiles, weight, chosen, jnp.zeros((1, 1, side, side)))[0, 0]
+        zeros = jnp.zeros((1, 1, side, side))
+        hessian = dense_pairs.function(tiles, weight, chosen, zeros, rough=False)[0, 0]
         diagonal = jnp.where(free > 0, ridge + damping * (hessian.diagonal() + 1e-10), 1)
         step = -_solve(
             hessian * jnp.outer(free, free) + jnp.diag(diagonal),

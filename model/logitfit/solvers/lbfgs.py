@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import daxpy
+from scipy.linalg.blas import daxpy, dtrsv
 
 from logitfit.data import Bools, Floats
 from logitfit.solvers.descent import Point, Proposal, Solver, step_size
@@ -18,12 +18,16 @@ _FAR = 10
 
 
 class Preconditioner(NamedTuple):
-    inverse: Floats
-    """It stands for the inverse Hessian: a matrix, or just a diagonal."""
+    values: Floats
+    """A Hessian's upper Cholesky factor, or just the inverse of its diagonal."""
     steps: int
     """After this many, the next one is due."""
     is_last_resort: bool
     """Whether no other would do better, if this one leads nowhere."""
+
+    def solve(self, vector: Floats) -> Floats:
+        values = self.values
+        return values * vector if values.ndim == 1 else dtrsv(values, dtrsv(values, vector, trans=1))
 
 
 class _Pair(NamedTuple):
@@ -50,16 +54,13 @@ class Lbfgs(Solver):
             self.renewals, self.steps = self.renewals + 1, 0
             self.preconditioner = self.preconditioner_at(theta, self.renewals)
             self.pairs.clear()
-        inverse, slope, interior = (
-            self.preconditioner.inverse,
-            penalty.slope(theta, point.gradient),
-            penalty.interior(theta),
-        )
-        direction, limits = self._inverse_hessian_times(-slope, inverse, interior | (slope != 0)), None
+        preconditioner, limits = self.preconditioner, None
+        slope, interior = penalty.slope(theta, point.gradient), penalty.interior(theta)
+        direction = self._inverse_hessian_times(-slope, preconditioner, interior | (slope != 0))
         if not penalty.is_smooth:
             direction, limits = direction * (interior | (direction * slope < 0)), penalty.face(theta, slope)
         distance = step_size(theta, direction)
-        if inverse.ndim == 2:
+        if preconditioner.values.ndim == 2:
             # The more steps a fit has needed, the less its preconditioner can be trusted.
             distance *= min(max((self.steps + 10 * self.renewals - 1) / 4, 1), 8)
             return Proposal(theta + direction, distance, 0 if self.steps else distance, limits)
@@ -67,7 +68,7 @@ class Lbfgs(Solver):
             return Proposal(theta + direction, 10 * distance, np.inf, limits)
         # A diagonal preconditioner makes steps far shorter than the way left, so the pace so far counts too.
         distance = max(10 * distance, self._way_left(theta))
-        farthest = step_size(theta, penalty.farthest_optimum(slope, inverse))
+        farthest = step_size(theta, penalty.farthest_optimum(slope, preconditioner.values))
         return Proposal(theta + direction, distance, max(3 * farthest, 0 if self.steps else distance), limits)
 
     def learn(self, move: Floats, change: Floats, is_slow: bool) -> None:
@@ -87,7 +88,7 @@ class Lbfgs(Solver):
         )
         return 3 * recent * (recent / (earlier - recent) if earlier > 1.1 * recent else 10)
 
-    def _inverse_hessian_times(self, vector: Floats, inverse: Floats, moving: Bools) -> Floats:
+    def _inverse_hessian_times(self, vector: Floats, preconditioner: Preconditioner, moving: Bools) -> Floats:
         """The two-loop recursion, over the terms that are moving. It overwrites `vector`."""
         pairs, mask = list(self.pairs), 1.0 * moving
         if not moving.all():
@@ -95,7 +96,7 @@ class Lbfgs(Solver):
             pairs = [_Pair(move, change, float(move @ change)) for move, change in masked]
 
         def precondition(vector: Floats) -> Floats:
-            return mask * (inverse * vector if inverse.ndim == 1 else inverse @ vector)
+            return mask * preconditioner.solve(vector)
 
         pairs, weights = [pair for pair in pairs if pair.curvature > 1e-200], []
         for move, change, curvature in reversed(pairs):

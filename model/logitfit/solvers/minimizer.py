@@ -1,6 +1,6 @@
 """Picks and combines the solvers for an objective."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -26,6 +26,9 @@ _TERMS_ALWAYS_WORTH_FACTORING = 400
 _FLOPS_WORTH_A_CELL = 300
 _ITERATIONS_BEFORE_FACTORING = 200
 _NEWTON_STEPS = 3
+# Below this, a float32 Hessian is mostly rounding in some direction.
+_LEAST_ROUGH_PIVOT = 1e-4
+_STEPS_ON_A_KEPT_HESSIAN = 6
 _ROUGH_TOL = 1e-3
 
 
@@ -37,6 +40,8 @@ class Minimizer:
     solver: str = "auto"
     parent: "Minimizer | None" = None
     """For a fold: the minimiser of all rows, whose sample serves the fold too."""
+    _kept_hessian: Floats | None = field(default=None, init=False)
+    """A fold's last one, which changes little from one penalty of a path to the next."""
 
     @cached_property
     def sample(self) -> Objective | None:
@@ -149,15 +154,24 @@ class Minimizer:
         return minimizer.minimize(steadied, theta, aside).theta
 
     def _with_hessians(self, penalty: Penalty, theta: Floats, trace: Trace) -> Solution:
-        """L-BFGS from the inverse of a Hessian: the sample's at first, and the exact one if that is slow."""
+        """L-BFGS from a Hessian: the sample's at first, and the exact one if that is slow."""
         design = self.objective.design
 
         def preconditioner_at(theta: Floats, before: int) -> Preconditioner:
+            if not before and self._kept_hessian is not None:
+                return Preconditioner(
+                    _factor(self._kept_hessian, penalty)[0], _STEPS_ON_A_KEPT_HESSIAN, False
+                )
             source = self.sample if self.sample and before < 2 else self.objective
+            for rough in (True, False) if source.whole_gram.can_be_rough else (False,):
+                hessian = source.derivatives(theta, rough=rough)[2]
+                factor, least_pivot = _factor(hessian, penalty)
+                if least_pivot > _LEAST_ROUGH_PIVOT:
+                    break
+            self._kept_hessian = hessian if self.parent else None
             # Go on for about twice as long as a new Hessian would take.
             steps = 2 * (source.design.hessian_work + design.size**3 / 20) / design.gradient_work
-            inverse = _inverse_hessian(source.derivatives(theta)[2], penalty)
-            return Preconditioner(inverse, int(min(max(steps, 14), 50)), source is self.objective)
+            return Preconditioner(factor, int(min(max(steps, 14), 50)), source is self.objective)
 
         return self._descend(Lbfgs(preconditioner_at, penalty.ridge, trace.tol), penalty, theta, trace)
 
@@ -189,14 +203,12 @@ def newton_step(objective: Objective, penalty: Penalty, theta: Floats) -> tuple[
     return hessian, minimize_quadratic(hessian, gradient, theta, penalty) - theta
 
 
-def _inverse_hessian(hessian: Floats, penalty: Penalty) -> Floats:
+def _factor(hessian: Floats, penalty: Penalty) -> tuple[Floats, float]:
+    """Cholesky's upper factor, and the least share of its curvature that a term has to itself."""
     system, fixed = damped(hessian, penalty), np.flatnonzero(~penalty.free)
     system[fixed], system[:, fixed], system[fixed, fixed] = 0, 0, 1
     diagonal = system.diagonal().copy()
-    factor, failed = lapack.dpotrf(system.T, overwrite_a=True)
+    factor, failed = lapack.dpotrf(system.T, clean=False, overwrite_a=True)
     if failed:
-        return np.diag(1 / diagonal)
-    upper = lapack.dpotri(factor, overwrite_c=True)[0]
-    inverse: Floats = upper + upper.T
-    inverse.flat[:: len(inverse) + 1] /= 2
-    return inverse
+        return np.diag(np.sqrt(diagonal)).T, 0.0
+    return factor, float((factor.diagonal() ** 2 / diagonal).min())
