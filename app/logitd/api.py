@@ -76,6 +76,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         work += [asyncio.to_thread(_finish_importing), services.helpers.run(_finish_importing)]
     chores = list(map(asyncio.create_task, work))
     try:
+        # Callers wait on the socket meanwhile, and the first is answered by a service that can train.
+        while services.budget.ledger.awaits_worker:
+            await asyncio.sleep(0.02)
         yield
     finally:
         for chore in chores:

@@ -24,7 +24,7 @@ from logitd.platform.processes.ledger import WORKER_ROW, Ledger
 from logitd.platform.settings import Settings
 from logitfit.base.machine import cores
 
-# The service is ready once it can train too, but a worker that cannot start must not stop scoring.
+# The API waits for its worker only so long, since one that cannot start must not stop scoring.
 _WORKER_START_SECONDS = 10
 
 log = structlog.get_logger()

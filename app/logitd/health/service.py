@@ -19,8 +19,6 @@ from logitd.services import Services
 
 async def is_ready(services: Services) -> bool:
     """Whether a prediction can be served. Cached models can, whatever the state of the database."""
-    if services.budget.ledger.awaits_worker:
-        return False
     return len(services.models) > 0 or await run_in_threadpool(_database_answers, services.database)
 
 
