@@ -22,7 +22,6 @@ import jax
 import jaxlib.version
 import xxhash
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
-from jax.sharding import SingleDeviceSharding
 
 from logitfit.base import machine
 
@@ -120,7 +119,7 @@ def _environment() -> tuple[str | None, ...]:
 
 
 def _compile(name: str, function: Callable[..., Any], device: Any, arrays: Any, fixed: dict[str, Any]) -> Any:
-    place = SingleDeviceSharding(device)
+    place = jax.device_put(0, device).sharding
     shapes = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=place), arrays
     )
