@@ -143,7 +143,9 @@ class Worker:
         lane = self._freed_lanes.get()
         for delay in _WAKE_DELAYS:
             time.sleep(delay)
-            DBOS.wake_queue(lane)
+            # A wake costs a few milliseconds, which a job that has taken the lane meanwhile would feel.
+            if not self._lanes[lane].locked():
+                DBOS.wake_queue(lane)
             if not self._freed_lanes.empty():
                 return
 

@@ -23,6 +23,13 @@ class Point(NamedTuple):
     hessian: Floats | None = None
 
 
+class Start(NamedTuple):
+    """A point that has been evaluated already, and the length of the step that led to it."""
+
+    point: Point
+    last_step: float
+
+
 class Proposal(NamedTuple):
     target: Floats
     distance: float
@@ -50,9 +57,10 @@ class Solver(ABC):
 
 
 def descend(
-    solver: Solver, evaluate: Callable[[Floats], Point], penalty: Penalty, theta: Floats, trace: Trace
+    solver: Solver, evaluate: Callable[[Floats], Point], penalty: Penalty, start: Floats | Start, trace: Trace
 ) -> Solution:
-    point, previous = evaluate(theta), np.inf
+    point, previous = start if isinstance(start, Start) else (evaluate(start), np.inf)
+    theta = point.theta
     value = point.loss + penalty.value(theta)
     trace.record([value], np.inf)
     while proposal := solver.propose(point, penalty):

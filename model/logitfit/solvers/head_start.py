@@ -19,7 +19,7 @@ from logitfit.engine.objective import Objective
 from logitfit.engine.programs import Program
 from logitfit.engine.tile import Tiles, item, loop
 from logitfit.families.family import Family
-from logitfit.solvers.descent import reach
+from logitfit.solvers.descent import Point, Start, reach
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
 
@@ -27,11 +27,14 @@ _MOST_STEPS, _MOST_TILES = 32, 32
 
 
 class _State(NamedTuple):
-    theta: Array
+    point: Array
+    """The last that was accepted: theta, the gradient and then the Hessian, a row each."""
+    loss: Array
     step: Array
-    losses: Array
-    """At each point that was accepted, after an infinite one."""
+    values: Array
+    """The objective at each point that was accepted, after an infinite one."""
     accepted: Array
+    last_length: Array
     goes_on: Array
     weight: Array
 
@@ -52,73 +55,59 @@ def _solve(system: Array, vector: Array, size: Array) -> Array:
 def newton_steps(
     tiles: Tiles, scaling: Array, rows: Any, chosen: Chosen, vectors: Array, *, family: Family
 ) -> tuple[Array, Array]:
-    """Gives theta and the objective on the way. `vectors` ends with the most steps and the shortest."""
+    """Gives the last point; and its loss, the length of the step to it, and the objective on the way.
+
+    `vectors` ends with the most steps to take, and the length of one that is not worth taking.
+    """
     start, ridge, damping, free, (most, shortest, *_) = vectors
     side = len(start)
 
     def take(state: _State) -> _State:
-        trial = state.theta + state.step
-        padded = jnp.pad(trial, (0, scaling.shape[1] - side))
+        trial = state.point[0] + state.step
+        padded, zeros = jnp.pad(trial, (0, scaling.shape[1] - side)), jnp.zeros((1, 1, side, side))
         loss, gradient, weight = passes.gradient.function(
             tiles, scaling, *rows, padded, state.weight, family=family
         )
-        zeros = jnp.zeros((1, 1, side, side))
         hessian = dense_pairs.function(tiles, weight, chosen, zeros, rough=False)[0, 0]
         diagonal = jnp.where(free > 0, ridge + damping * (hessian.diagonal() + 1e-10), 1)
-        step = -_solve(
-            hessian * jnp.outer(free, free) + jnp.diag(diagonal),
-            free * (gradient[:side] + ridge * trial),
-            chosen.dense,
-        )
-        loss, length = loss + ridge @ trial**2 / 2, jnp.abs(step).max()
-        gains = loss < state.losses[state.accepted]
-        is_sound = gains & (length < reach(trial)) & (state.accepted < most)
+        system = hessian * jnp.outer(free, free) + jnp.diag(diagonal)
+        step = -_solve(system, free * (gradient[:side] + ridge * trial), chosen.dense)
+        value, length = loss + ridge @ trial**2 / 2, jnp.abs(step).max()
+        gains = (value < state.values[state.accepted]) | (state.accepted == 0)
         return _State(
-            jnp.where(gains, trial, state.theta),
-            jnp.where(is_sound, step, 0),
-            state.losses.at[state.accepted + 1].set(jnp.where(gains, loss, jnp.inf)),
+            jnp.where(gains, jnp.vstack([trial, gradient[:side], hessian]), state.point),
+            jnp.where(gains, loss, state.loss),
+            step,
+            state.values.at[state.accepted + 1].set(jnp.where(gains, value, jnp.inf)),
             state.accepted + gains,
-            is_sound & (length > shortest),
+            jnp.where(gains & (state.accepted > 0), jnp.abs(state.step).max(), state.last_length),
+            gains & (shortest < length) & (length < reach(trial)) & (state.accepted < most),
             weight,
         )
 
-    first = _State(
-        start,
-        jnp.zeros(side),
-        jnp.full(_MOST_STEPS + 2, jnp.inf),
-        jnp.int32(0),
-        jnp.bool_(True),
-        jnp.zeros((_MOST_TILES, rows[1].shape[1])),
-    )
+    point, values = jnp.zeros((side + 2, side)).at[0].set(start), jnp.full(_MOST_STEPS + 2, jnp.inf)
+    weight, endless = jnp.zeros((_MOST_TILES, rows[1].shape[1])), jnp.float64(jnp.inf)
+    first = _State(point, endless, jnp.zeros(side), values, jnp.int32(0), endless, jnp.bool_(True), weight)
     last = lax.while_loop(lambda state: state.goes_on, take, first)
-    return jnp.stack([last.theta, last.step]), last.losses
+    return last.point, jnp.append(jnp.stack([last.loss, last.last_length]), last.values)
 
 
-def head_start(objective: Objective, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
-    """For a smooth penalty. It leaves theta as it is unless the design is small, dense and in order."""
+def head_start(objective: Objective, penalty: Penalty, theta: Floats, trace: Trace) -> Start | None:
+    """For a smooth penalty. None unless the design is small, and dense with its columns in order."""
     design, size = objective.design, len(theta)
-    is_plain = (
-        size <= SMALL_SIDES[-1] and design.blocks.is_dense.all() and (design.slots == np.arange(size)).all()
-    )
-    if not (
-        is_plain
-        and design.layout.on_cpu
-        and design.rows <= _MOST_TILES * design.layout.tile_rows
-        and len(objective.parts()) == 1
-    ):
-        return theta
+    is_small = size <= SMALL_SIDES[-1] and design.rows <= _MOST_TILES * design.layout.tile_rows
+    if not (is_small and design.layout.on_cpu and len(objective.parts()) == 1):
+        return None
+    if not np.array_equal(design.blocks.dense_columns, np.arange(1, size)):
+        return None
     vectors = np.zeros((5, graded(size, SMALL_SIDES)))
     vectors[:4, :size] = theta, penalty.ridge, penalty.damping, penalty.free
-    # Each step squares the distance, so the last one needs no pass to check it here.
-    vectors[4, :2] = min(trace.remaining, _MOST_STEPS), min(math.sqrt(trace.tol) / 2, 0.01)
-    chosen = objective.whole_gram.chosen
+    # Once steps shrink quickly, `descend` puts the way left at a tenth of the next one.
+    vectors[4, :2] = min(trace.remaining, _MOST_STEPS), 5 * trace.tol
+    arrays = objective.whole_gram.chosen, vectors
     found = objective.reduce(
-        lambda part: part.run(
-            newton_steps, design.scaling, part.padded, chosen, vectors, family=objective.family
-        )
+        lambda part: part.run(newton_steps, design.scaling, part.padded, *arrays, family=objective.family)
     )
-    (reached, step), losses = np.asarray(found[0])[:, :size], np.asarray(found[1]).tolist()
-    trace.record(list(filter(math.isfinite, losses)), np.inf)
-    trace.iterations += bool(step.any())
-    result: Floats = reached + step
-    return result
+    point, (loss, last_length, *values) = np.array(found[0])[: size + 2, :size], np.asarray(found[1]).tolist()
+    trace.record(list(filter(math.isfinite, values)), np.inf)
+    return Start(Point(point[0], loss, point[1], point[2:]), last_length)

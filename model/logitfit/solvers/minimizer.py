@@ -64,9 +64,9 @@ class Minimizer:
                 penalty, theta if warm else self._fit_sample(penalty, theta, trace), trace
             )
         if self.solver == "newton" or design.hessian_work + design.size**3 / 100 < _WORK_OF_A_CHEAP_HESSIAN:
-            derivatives, theta = self.objective.derivatives, head_start(self.objective, penalty, theta, trace)
+            derivatives, start = self.objective.derivatives, head_start(self.objective, penalty, theta, trace)
             return descend(
-                ExactNewton(), lambda theta: Point(theta, *derivatives(theta)), penalty, theta, trace
+                ExactNewton(), lambda at: Point(at, *derivatives(at)), penalty, start or theta, trace
             )
         if design.size > min(MAX_HESSIAN_TERMS + 1, max(design.rows + 1, _TERMS_ALWAYS_WORTH_A_HESSIAN)):
             return self._with_many_terms(penalty, theta, trace)
