@@ -211,6 +211,13 @@ def test_a_large_upload_that_kept_only_numbers_gives_no_codes(stored):
     assert "0.10" in prepared(stored(content, types={"x": "category"})).inputs[0].levels
 
 
+@pytest.mark.parametrize("rows", [100, 200_000])
+def test_a_mark_with_digits_on_one_side_is_read_alike_in_a_file_of_any_size(stored, rows):
+    texts = [(f".{row}", f"{row}.", f"-.{row}e1")[row % 3] for row in range(1, rows)]
+    content = "y,x\n" + "".join(f"{row % 2},{text}\n" for row, text in enumerate(texts))
+    assert contents(prepared(stored(content)).inputs)["x"] == list(map(float, texts))
+
+
 def test_a_large_upload_that_kept_only_numbers_is_not_scored_under_another_mark(stored):
     content = "y\tx\n" + "".join(f"{row % 2}\t{1 + row % 5000 / 1000:.3f}\n" for row in range(200_000))
     schema = schema_of(stored(labelled(["6.700", "1.200"], "\t"), decimal=","))

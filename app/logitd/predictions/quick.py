@@ -20,6 +20,7 @@ from logitd.predictions.table_reply import ARROW_STREAM, write_table
 from logitd.services import Services
 from logitfit.base.limits import Limits
 from logitfit.files.ipc_sizes import unpacked_size
+from logitfit.scoring.quick import QuickScorer
 from logitfit.scoring.scorer import ScoreOptions, Scores
 
 _SHORT_BYTES = 2**14
@@ -51,7 +52,8 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
         return None
     served = await find_served(services, ref)
     options = _DEFAULTS if threshold is None else ScoreOptions(threshold=threshold)
-    if (scores := _scored(served, Plain(rows, "matrix" if form == "X" else "named"), options)) is None:
+    plain = Plain(rows, QuickScorer.matrix if form == "X" else QuickScorer.named)
+    if (scores := _scored(served, plain, options)) is None:
         return None
     reply = served.head(threshold)
     reply.update(warnings=[], probabilities=scores.probabilities, labels=served.labels(scores.is_positive))
@@ -90,7 +92,8 @@ def arrow_reply(served: Served, body: bytes, limits: Limits) -> bytes | None:
         limits.check_shape(batch.num_rows, batch.num_columns)
     except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
         return None
-    if batch.num_columns != served.width or not (scores := _scored(served, Plain(batch, "batch"), _DEFAULTS)):
+    plain = Plain(batch, QuickScorer.batch)
+    if batch.num_columns != served.width or not (scores := _scored(served, plain, _DEFAULTS)):
         return None
     write_table(iter([scores]), served, _DEFAULTS, output := io.BytesIO(), ARROW_STREAM)
     return output.getvalue()

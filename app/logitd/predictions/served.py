@@ -1,10 +1,10 @@
 """A version made ready for scoring, in the API or in a helper process. All scoring goes through it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from logitd.registry.version import Version, model_of
 from logitd.services import Services
 from logitfit.base.caching import cached_property
 from logitfit.base.record import Label
-from logitfit.data import Bools, Rows
+from logitfit.data import Bools, Floats, Rows
 from logitfit.model.records import Model
 from logitfit.scoring.quick import QuickScorer
 from logitfit.scoring.scorer import ScoreOptions, Scorer, Scores
@@ -31,7 +31,8 @@ class Plain(NamedTuple):
     """Rows that may need no reading: lists as JSON gives them, an array of numbers, or an Arrow batch."""
 
     rows: Any
-    form: Literal["matrix", "named", "batch"]
+    margins: Callable[[QuickScorer, Any], Floats | None]
+    """The method that takes rows of this form."""
 
 
 class Served:
@@ -57,7 +58,7 @@ class Served:
             yield scores
 
     def _score_plain(self, plain: Plain, options: ScoreOptions) -> Iterable[Scores]:
-        margins = getattr(self.quick, plain.form)(plain.rows) if self.quick else None
+        margins = plain.margins(self.quick, plain.rows) if self.quick else None
         return () if margins is None else (self.scorer.scores_of(margins, options),)
 
     @cached_property

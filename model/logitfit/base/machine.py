@@ -29,9 +29,9 @@ def memory_bytes(root: Path = _ROOT) -> int:
     return min(size for size in sizes if size > 0)
 
 
-def processor(root: Path = _ROOT) -> str:
+def processor() -> str:
     """Its model and its instruction sets, on which compiled code depends."""
-    first = _text(root / "proc/cpuinfo").partition("\n\n")[0].splitlines()
+    first = _text(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
     known = ("model name", "flags", "Features", "CPU implementer", "CPU part")
     # Without that file, only the machine's own name tells one processor from another.
     return "\n".join(line for line in first if line.startswith(known)) or repr(os.uname())

@@ -44,12 +44,11 @@ def quadratic_forms(part: Part, matrix: Floats) -> Floats:
     """x'Mx for each row x."""
     rows = PartMatrix(part.design, part.rows)
     half = rows.dense @ (rows.spread @ matrix)
-    if not rows.entries.nnz:
-        return np.asarray(np.einsum("ij,ij->i", half @ rows.spread.T, rows.dense))
-    half += rows.entries @ matrix
-    return np.asarray(
-        np.einsum("ij,ij->i", half @ rows.spread.T, rows.dense) + rows.entries.multiply(half).sum(1)
-    )
+    of_entries = 0
+    if rows.entries.nnz:
+        half += rows.entries @ matrix
+        of_entries = rows.entries.multiply(half).sum(1)
+    return np.asarray(np.einsum("ij,ij->i", half @ rows.spread.T, rows.dense) + of_entries)
 
 
 def sums_by_group(design: Design, weight: Floats, group: Ints) -> Iterator[Floats]:

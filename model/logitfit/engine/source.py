@@ -113,14 +113,14 @@ class RowSource:
             stop.set()
             wait(others)
 
-    def by_row(self, kernel: Callable[[Part], Floats], work: float | None = None) -> Floats:
+    def by_row(self, kernel: Callable[[Part], Floats]) -> Floats:
         """The kernel's number for each row, for the few steps that must keep one."""
         values = np.empty(self.design.rows)
 
         def store(part: Part) -> None:
             values[part.rows] = kernel(part)
 
-        self.reduce(store, work=work)
+        self.reduce(store)
         return values
 
     def parts(self, work: float | None = None) -> list[Part]:

@@ -11,12 +11,11 @@ _SERIES_TERMS = 17
 
 
 class Binomial(Family):
-    link = "logit"
+    is_logistic = True
 
     def loss(self, margins: Vector, y: Vector) -> Vector:
         xp = margins.__array_namespace__()
-        log1p = np.log1p if xp is np else _log1p_of_fraction
-        return xp.maximum(xp.where(y, -margins, margins), 0) + log1p(xp.exp(-abs(margins)))
+        return xp.maximum(xp.where(y, -margins, margins), 0) + _log1p_of_fraction(xp.exp(-abs(margins)))
 
     def slope(self, margins: Vector, y: Vector) -> Vector:
         xp = margins.__array_namespace__()

@@ -1,7 +1,6 @@
 """What the rest of the library asks of a family."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
 
 from logitfit.data import Floats, Vector
 
@@ -9,7 +8,8 @@ from logitfit.data import Floats, Vector
 class Family(ABC):
     """The loss and its derivatives are by row, and serve NumPy arrays and compiled passes alike."""
 
-    link: Literal["logit", "identity"]
+    is_logistic: bool
+    """Whether a margin is a log-odds, and the loss a negative log-likelihood."""
 
     @abstractmethod
     def loss(self, margins: Vector, y: Vector) -> Vector: ...

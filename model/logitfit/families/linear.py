@@ -7,7 +7,7 @@ from logitfit.families.family import Family
 
 
 class Linear(Family):
-    link = "identity"
+    is_logistic = False
 
     def loss(self, margins: Vector, y: Vector) -> Vector:
         return (margins - y) ** 2

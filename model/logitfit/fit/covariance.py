@@ -56,7 +56,7 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
 def kind_of(setup: Setup) -> Kind:
     if setup.options.covariance == "cluster":
         return "cluster"
-    unmodelled = setup.objective.family.link != "logit" or not weights_are_counts(setup)
+    unmodelled = not (setup.objective.family.is_logistic and weights_are_counts(setup))
     return "robust" if unmodelled or setup.options.covariance == "robust" else "model"
 
 

@@ -17,9 +17,7 @@ from logitfit.model.records import ChiSquareTest, Statistics
 
 def statistics(setup: Setup, estimate: Estimate, found: Uncertainty | None, log_loss: float) -> Statistics:
     """`log_loss` is the weighted mean over the training rows, with no class weights."""
-    result = (
-        _likelihood(setup, estimate, log_loss) if setup.objective.family.link == "logit" else Statistics()
-    )
+    result = _likelihood(setup, estimate, log_loss) if setup.objective.family.is_logistic else Statistics()
     if found is None:
         return result
     return replace(

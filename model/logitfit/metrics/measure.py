@@ -20,7 +20,7 @@ def measure(
     y: Bools, scores: Floats, weight: Floats | None, threshold: float, family: FamilyName = "binomial"
 ) -> Metrics:
     """`scores` are the family's margins."""
-    ranking, linear = rank(y, scores, weight), FAMILIES[family].link == "identity"
+    ranking, linear = rank(y, scores, weight), not FAMILIES[family].is_logistic
     if max(ranking.scores[0], -ranking.scores[-1]) > _LARGEST_SCORE:
         ranking.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=ranking.scores)
     positive, negative = ranking.positive, ranking.negative

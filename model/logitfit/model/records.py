@@ -137,7 +137,7 @@ class Equation(Record):
     @property
     def is_logistic(self) -> bool:
         """Whether a margin is log-odds."""
-        return FAMILIES[self.family].link == "logit"
+        return FAMILIES[self.family].is_logistic
 
     def probabilities(self, margins: Floats) -> Floats:
         return FAMILIES[self.family].probabilities(margins)

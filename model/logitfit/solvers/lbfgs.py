@@ -84,7 +84,7 @@ class Lbfgs(Solver):
         """Three times the sum of all moves to come, if they go on shrinking as the last ones have."""
         moves, half = [pair.move for pair in self.pairs], PAIRS // 2
         recent, earlier = (
-            step_size(theta, _total(some, len(theta))) for some in (moves[-half:], moves[:-half])
+            step_size(theta, sum(some, np.zeros(len(theta)))) for some in (moves[-half:], moves[:-half])
         )
         return 3 * recent * (recent / (earlier - recent) if earlier > 1.1 * recent else 10)
 
@@ -108,10 +108,3 @@ class Lbfgs(Solver):
         for move, change, curvature in pairs:
             vector = daxpy(move, vector, a=weights.pop() - float(change @ vector) / curvature)
         return vector
-
-
-def _total(vectors: list[Floats], size: int) -> Floats:
-    total: Floats = np.zeros(size)
-    for vector in vectors:
-        total += vector
-    return total

@@ -137,7 +137,7 @@ class Minimizer:
 
     @cached_property
     def _rows(self) -> Floats:
-        return dense_rows(self.objective)
+        return dense_rows(self.objective.design)
 
     def _fit_sample(self, penalty: Penalty, theta: Floats, trace: Trace) -> Floats:
         """A cheap start: the sample's own optimum."""

@@ -31,8 +31,7 @@ def step_work(design: Design) -> float:
     return design.rows * design.size * (design.rows / 20 + 10)
 
 
-def dense_rows(objective: Objective) -> Floats:
-    design = objective.design
+def dense_rows(design: Design) -> Floats:
     # The rows, two scaled copies at each step, and the system that those give.
     size = 3 * 8 * design.rows * (design.size + design.rows)
     reserve(size, f"Newton's method on {design.rows:,} rows of {design.size - 1:,} terms")

@@ -19,12 +19,13 @@ def find_slips(
     records: Sequence[dict[str, Any]], names: Collection[str], lacking: Sequence[str], first_row: int
 ) -> dict[str, Slips]:
     by_stub, stands_for = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    loose = {name: loose_name(name) for name in names}
     for name in names:
-        for stub in _stubs(name):
+        for stub in _stubs(loose[name]):
             by_stub[stub].append(name)
     for name in lacking:
-        near = dict.fromkeys(key for stub in _stubs(name) for key in by_stub[stub][: _MOST_ALIKE * 2])
-        alike = (key for key in near if key != name and _within_a_letter(loose_name(key), loose_name(name)))
+        near = dict.fromkeys(key for stub in _stubs(loose[name]) for key in by_stub[stub][: _MOST_ALIKE * 2])
+        alike = (key for key in near if key != name and _within_a_letter(loose[key], loose[name]))
         for key in islice(alike, _MOST_ALIKE):
             stands_for[key].append(name)
     first_rows = defaultdict[str, dict[str, int]](dict)
@@ -45,7 +46,6 @@ def misspelt(name: str, key: str, row: int, remedy: str = "") -> InputError:
 
 def _stubs(name: str) -> Iterator[str]:
     """Two names within a letter of each other share one of these."""
-    name = loose_name(name)
     if len(name) <= _LONGEST:
         yield from (name[:place] + name[place + 1 :] for place in range(len(name) + 1))
 
