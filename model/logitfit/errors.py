@@ -13,6 +13,14 @@ class TooLargeError(InputError):
     """The input is past a stated limit of size."""
 
 
+class DeviceError(LogitError):
+    """A GPU failed, or is too small. The same fit may succeed on the CPU."""
+
+
+class DeviceMemoryError(DeviceError, TooLargeError):
+    """The fit needs more memory than the device has free."""
+
+
 class FitError(LogitError):
     """The fit ran and gave no model that can be trusted."""
 

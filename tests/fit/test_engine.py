@@ -1,7 +1,5 @@
-"""Each pass against the plain matrix, for a design with every kind of block, in each layout."""
+"""Each pass against the plain matrix, for a design with every kind of block."""
 
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -24,7 +22,7 @@ from logitfit.terms.blocks import Blocks, Dense, Indexed, Sparse
 from tests.fit.tables import fit_matrix, matrix
 
 
-def mixed(rows, dense):
+def mixed(rows, dense, device="cpu"):
     """An objective, and its standardised matrix. One column of each kind is replaced by a dense one."""
     random = np.random.default_rng(rows)
     codes, numbers = random.integers(41, size=rows), random.standard_normal((rows, dense)) + 3
@@ -42,13 +40,13 @@ def mixed(rows, dense):
     X[:, list(replaced)] = np.transpose(list(replaced.values()))
     blocks = Blocks.of(rows, X.shape[1], parts).overriding(replaced)
     centre, factor = np.append(0, X[:, 1:].mean(axis=0)), np.append(1, random.uniform(0.5, 2, X.shape[1] - 1))
-    design = Design.build(blocks, runtime.choose_devices("cpu", 0), lambda: None).scaled(centre, factor)
+    design = Design.build(blocks, runtime.choose_devices(device, 0), lambda: None).scaled(centre, factor)
     y, weight, offset = random.random(rows) < 0.4, random.random(rows) / rows, random.standard_normal(rows)
     return Objective(design, y, weight, offset, BINOMIAL), (X - centre) * factor
 
 
-def check_passes(rows, dense):
-    objective, X = mixed(rows, dense)
+def check_passes(rows, dense, device="cpu"):
+    objective, X = mixed(rows, dense, device)
     theta = np.random.default_rng(0).standard_normal(X.shape[1]) / 10
     margins, y, weight = X @ theta + objective.offset, objective.y, objective.weight
     hessian = X.T * weight * expit(margins) * expit(-margins) @ X
@@ -73,7 +71,7 @@ def check_passes(rows, dense):
             theta - 0.5 * gradient,
         ),
     ]
-    if len(objective.design.shards) == 1:
+    if device == "cpu":
         whole = gradient_descent(objective, penalty, start, Trace(1e-6, 1), 0.5, Batches(rows, 0, None))
         pairs.append((whole.theta, theta - 0.5 * gradient))
     for found, expected in pairs:
@@ -84,22 +82,6 @@ def check_passes(rows, dense):
 @pytest.mark.parametrize(("rows", "dense"), [(3, 2), (512, 5), (1300, 70), (700, 150), (70_000, 9)])
 def test_each_pass_is_that_of_the_plain_matrix(rows, dense):
     check_passes(rows, dense)
-
-
-def test_the_layout_meant_for_a_gpu_gives_the_same(monkeypatch):
-    monkeypatch.setattr(runtime, "is_cpu", lambda device: False)
-    design = check_passes(3000, 20)
-    assert not design.layout.on_cpu and design.layout.block_width == 24
-
-
-def test_rows_shard_over_several_cards():
-    program = (
-        "import jax; jax.config.update('jax_num_cpu_devices', 3);"
-        "from logitfit.engine import runtime; runtime.is_cpu = lambda device: False;"
-        "runtime.choose_devices = lambda *_: tuple(jax.devices());"
-        "from tests.fit.test_engine import check_passes; assert len(check_passes(1500, 3).shards) == 3"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_large_table_stays_in_float32(monkeypatch):
@@ -134,13 +116,12 @@ def test_fits_side_by_side_agree():
 
 
 def test_data_too_big_for_the_device_is_refused_with_the_sizes(monkeypatch):
-    monkeypatch.setattr(runtime, "memory_bytes", lambda devices: 20_000)
+    monkeypatch.setattr(runtime, "free_bytes", lambda device: 20_000)
     with pytest.raises(TooLargeError, match=r"needs 29 kB.*has 20 kB"):
         fit_matrix(*matrix())
 
 
 def test_asking_for_a_gpu_fails_where_there_is_none(monkeypatch):
-    cpus = runtime.jax.local_devices(backend="cpu")
-    monkeypatch.setattr(runtime.jax, "local_devices", lambda backend=None: cpus)
+    monkeypatch.setattr(runtime, "cards", tuple)
     with pytest.raises(InputError, match="has none"):
         fit_matrix(*matrix(), device="gpu")

@@ -8,7 +8,7 @@ import psutil
 from tests.drills.chaos import Chaos
 from tests.drills.soak import soak
 from tests.support.examples import TOY, slow
-from tests.support.service import Service, wait_until
+from tests.support.service import Process, Service, wait_until
 from tests.support.stacks import Stack
 
 
@@ -74,3 +74,16 @@ def test_chaos_on_postgresql_and_s3(tmp_path, postgres, object_store):
 def test_a_short_soak(service):
     counts, memory = soak(service, seconds=2, seed=0)
     assert min(counts.values()) >= 1 and min(memory) > 0
+
+
+def test_a_worker_whose_card_has_died_ends_its_job_and_then_stops(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from logitfit.engine import runtime\nruntime.cards_answer = lambda: False"
+    )
+    with (
+        Service(tmp_path / "data", "--no-worker") as service,
+        Process(tmp_path / "data", "worker", environment={"PYTHONPATH": str(tmp_path)}) as worker,
+    ):
+        job = service.api.job(**TOY)
+        assert (job["status"], job["crashes"]) == ("succeeded", 0)
+        assert worker.process.wait(60) == 1 and "a GPU no longer answers" in worker.log

@@ -11,7 +11,7 @@ from obstore.exceptions import BaseError as StorageError
 from pydantic import BaseModel, ValidationError
 
 from logitd.platform.database.postgresql import READ_ONLY
-from logitfit.errors import LogitError, NewerFormatError, TooLargeError
+from logitfit.errors import DeviceError, LogitError, NewerFormatError, TooLargeError
 
 MAX_ERRORS = 20
 MAX_DETAIL = 1500
@@ -93,6 +93,8 @@ def as_problem(error: BaseException) -> Problem | None:
             return error
         case TooLargeError():
             return Problem(413, str(error))
+        case DeviceError():
+            return Problem(500, str(error))
         case NewerFormatError():
             return Problem(409, str(error))
         case LogitError():

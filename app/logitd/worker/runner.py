@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NoReturn
 
-import jax
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSPortableJSONSerializer
@@ -25,7 +24,7 @@ from logitd.platform.settings import MIB
 from logitd.worker import upkeep
 from logitd.worker.fitting import run_attempt, through_outages
 from logitd.worker.programs import give_all_back, most_when_idle, warm_up
-from logitfit.engine import programs
+from logitfit.engine import programs, runtime
 
 _TIDY_SECONDS = 60
 _IDLE_SECONDS = 1.0
@@ -44,6 +43,7 @@ class Worker:
         self._backend, self._budget, self._id = backend, budget, new_id()
         self._short_jobs_wait = False
         self._is_lean = True
+        self._exit_code = 0
         self._stopping = threading.Event()
         # Taken for good at the stop, after which nothing may claim a job, end a workflow or beat.
         self._on_duty = threading.Lock()
@@ -59,7 +59,7 @@ class Worker:
             signal.signal(number, lambda *_: self._stopping.set())
         settings = self._backend.settings
         programs.keep_in(settings.compile_cache_dir or settings.data_dir / "compiled")
-        jax.devices()
+        runtime.cards()  # Starts JAX, whose memory counts as the worker's own.
         self._budget.enter(_COMPILER_BYTES)
         if settings.warm_up:
             arguments = (self._budget, lambda: bool(self._running))
@@ -129,6 +129,11 @@ class Worker:
                 self._last_busy, self._is_lean = time.monotonic(), False
                 self._running.remove(job_id)
                 self._freed_lanes.put(lane)
+                # Only a new process can use the card again. A job beside this one first ends on the CPU.
+                if not (self._running or runtime.cards_answer()):
+                    log.error("stopping, since a GPU no longer answers")
+                    self._exit_code = 1
+                    self._stopping.set()
 
     @contextmanager
     def _turn(self, job_id: str, lane: str) -> Iterator[None]:
@@ -195,4 +200,4 @@ class Worker:
             roster.leave(connection, self._id)
         log.info("worker stopped", worker=self._id, handed_back=sorted(self._running))
         # A fit in compiled code cannot be interrupted, and there is nothing left to save.
-        os._exit(0)
+        os._exit(self._exit_code)

@@ -10,6 +10,11 @@ LARGE_CELLS = 10_000_000
 METRICS_ROW_BYTES = 80
 
 
+def in_blocks(width: int) -> int:
+    """With the padding that fills the last block."""
+    return -(-width // BLOCK_WIDTH) * BLOCK_WIDTH
+
+
 def with_the_rest(size: float, rows: int) -> float:
     """For what a rare path holds to the end of the fit: with the compiling and the metrics still to come."""
     return size + min(size, COMPILING_BYTES) + rows * METRICS_ROW_BYTES

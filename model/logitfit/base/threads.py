@@ -16,7 +16,7 @@ _CELLS_WORTH_THREADS = 2_000_000
 
 def map_large(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
     """`work` on each item, in threads if the `cells` that they cover in all repay starting them."""
-    if cells < _CELLS_WORTH_THREADS:
+    if cells < _CELLS_WORTH_THREADS or len(items) < 2:
         return [work(item) for item in items]
     share = -(-len(items) // CORES)
     batches = [items[start : start + share] for start in range(0, len(items), share)]

@@ -14,6 +14,7 @@ from logitfit.data import Floats, Ints
 from logitfit.engine import memory
 from logitfit.engine.layout import SLOT_CAPACITIES, SMALL_SIDES, Layout, graded, plan_layout
 from logitfit.engine.shard import Shard, build_shard
+from logitfit.engine.transfer import send_to_cards
 from logitfit.terms.blocks import Blocks
 
 # Work is counted in cells read by a gradient pass. This much takes a CPU core about a tenth of a second.
@@ -45,18 +46,17 @@ class Design:
     def build(blocks: Blocks, devices: tuple[Any, ...], checkpoint: Callable[[], None]) -> "Design":
         # On a small table, one kind of block saves more in calls than its zeros cost.
         is_small = blocks.size <= SMALL_SIDES[-1] and blocks.rows * blocks.size <= _SMALL_CELLS
-        if is_small and not np.array_equal(blocks.dense_columns, np.arange(1, blocks.size)):
+        if is_small and not blocks.is_plain_matrix:
             blocks = blocks.all_dense()
         layout, dense = plan_layout(blocks, devices), blocks.dense_columns
         # The entries of a column that a dense one has replaced go to slot 0.
         has_entries = ~blocks.is_dense
-        before = -(-len(dense) // layout.block_width) * layout.block_width
+        before = layout.dense_width(blocks)
         slots = ((before + np.cumsum(has_entries)) * has_entries).astype(np.int32)
-        share = -(-blocks.rows // (layout.tile_rows * len(layout.devices))) * layout.tile_rows
-        shards = [
-            build_shard(blocks, range(blocks.rows)[start : start + share], slots, layout, device)
-            for start, device in zip(range(0, blocks.rows, share), layout.devices, strict=False)
-        ]
+        if layout.on_cpu:
+            shards = [build_shard(blocks, slots, layout)]
+        else:
+            shards = send_to_cards(blocks, slots, layout)
         capacity = graded(1 + max(before + int(has_entries.sum()), layout.block_width), SLOT_CAPACITIES)
         slots[dense] = np.arange(1, len(dense) + 1)
         centre, factor = np.zeros(blocks.size), np.ones(blocks.size)
@@ -91,7 +91,7 @@ class Design:
 
     @property
     def dense_width(self) -> int:
-        return self.shards[0].dense_blocks * self.layout.block_width
+        return self.layout.dense_width(self.blocks)
 
     @cached_property
     def gradient_work(self) -> float:

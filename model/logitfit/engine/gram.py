@@ -59,7 +59,7 @@ def mixed_shape(side: int) -> tuple[int, ...]:
 
 
 def _panel(tiles: Tiles, chosen: Chosen, place: Array, first: Any, width: int) -> Array:
-    start = item(tiles.table, place)[0] * tiles.blocks * tiles.dense.shape[1]
+    start = 0 if tiles.is_whole else item(tiles.table, place)[0] * tiles.blocks * tiles.dense.shape[1]
     raw = pick(tiles.dense.reshape(-1, tiles.dense.shape[2]), start + stretch(chosen.places, first, width))
     centre, factor = (stretch(each, first, width)[:, None] for each in chosen.scaling)
     is_intercept: Array = first + jnp.arange(width) == 0
@@ -116,18 +116,19 @@ def entry_pairs(tiles: Tiles, weight: Array, chosen: Chosen, renumbered: Array, 
     """Each pair of lines once, and a line with itself at half weight."""
 
     def add(sums: Array, tile: Tile, place: Array) -> Array:
-        def add_line(carry: tuple[Array, Array], slots: Array, values: Any) -> tuple[Array, Array]:
+        def add_line(carry: tuple[Array, Any], slots: Array, values: Any) -> tuple[Array, Any]:
             def add_pairs(sums: Array, others: Array, other_values: Any) -> Array:
                 return add_at(sums, starts + chosen.numbered(others, renumbered), weighted * other_values)
 
             (sums, at), own = carry, chosen.numbered(slots, renumbered)
             starts, weighted = own * chosen.others, item(weight, place) * values
+            if tiles.is_whole:  # Each line of this stack meets each line of any.
+                starts, weighted = starts[:, None], jnp.broadcast_to(weighted, own.shape)[:, None]
             sums = add_at(sums, starts + own, weighted * values / 2)
-            return tile._replace(depth=at, indexed=jnp.minimum(at, tile.indexed)).fold_lines(
-                add_pairs, sums
-            ), at + 1
+            before = min(at, tile.indexed) if tiles.is_whole else jnp.minimum(at, tile.indexed)
+            return tile._replace(depth=at, indexed=before).fold_lines(add_pairs, sums), at + 1
 
-        return tile.fold_lines(add_line, (sums, jnp.int32(0)))[0]
+        return tile.fold_lines(add_line, (sums, 0 if tiles.is_whole else jnp.int32(0)))[0]
 
     return fold_tiles(tiles, add, sums)
 
@@ -153,7 +154,8 @@ class Gram:
         self.chosen.places[-3:] = len(dense), len(others) + 1, before
         self.chosen.scaling[:, 1 : len(dense)] = design.centre[dense[1:]], design.factor[dense[1:]]
         if len(others):
-            self.renumbered = memory.zeroed(4 * max(design.capacity, SLOT_CAPACITIES[-1]), 0).view(np.int32)
+            slots = max(design.capacity, SLOT_CAPACITIES[-1] * design.layout.on_cpu)
+            self.renumbered = memory.zeroed(4 * slots, 0).view(np.int32)
             if before < 0:
                 self.renumbered[design.slots[others]] = np.arange(1, len(others) + 1)
             mixed = graded(math.sqrt((len(others) + 1) * -(-len(dense) // _GROUP) * _GROUP), ENTRY_SIDES)

@@ -22,7 +22,7 @@ def _map(size: int, used: int) -> mmap.mmap:
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     if sys.platform == "linux":
         flags |= getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python before 3.13 lacks the name.
-    memory = mmap.mmap(-1, size, flags)
+    memory = mmap.mmap(-1, max(size, 1), flags)
     # Some systems use huge pages unasked, where a few bytes would take a whole one.
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE if used >= _HUGE_PAGE else mmap.MADV_NOHUGEPAGE)
@@ -31,7 +31,7 @@ def _map(size: int, used: int) -> mmap.mmap:
 
 def zeroed(size: int, used: int) -> NDArray[np.uint8]:
     """`size` bytes, of which about `used` will be written."""
-    return np.frombuffer(_map(size, used), np.uint8)
+    return np.frombuffer(_map(size, used), np.uint8, size)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, make: Callable[..., Any] = np.zeros) -> NDArray[Any]:

@@ -28,7 +28,7 @@ class Objective(RowSource):
 
     def rescaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Objective":
         objective = replace(self, design=self.design.scaled(centre, factor, mean_squares))
-        objective._tiled.update(self._tiled)
+        vars(objective)["_tiled"] = self._tiled
         return objective
 
     def thinned(self, step: int) -> "Objective":
@@ -103,16 +103,20 @@ class Objective(RowSource):
 
     def _gradient_at(self, theta: Floats) -> Callable[[Part], tuple[float, Floats, Any]]:
         scaling, padded = self.design.scaling, self.design.in_slots(theta)[0]
+        on_cpu = self.design.layout.on_cpu
 
         def kernel(part: Part) -> tuple[float, Floats, Any]:
-            key = part.device, part.padded[1].shape
-            last_key, scratch = vars(_scratch).pop("last", (None, None))
-            if key != last_key:
-                scratch = memory.aligned(key[1], float)
+            scratch = _take_scratch(part.padded[1].shape) if on_cpu else None
             loss, gradient, curvature = part.run(
                 passes.gradient, scaling, *part.padded, padded, scratch, family=self.family
             )
-            _scratch.last = key, curvature
+            if on_cpu:
+                _scratch.last = curvature
             return np.asarray(loss).item(), np.asarray(gradient), curvature
 
         return kernel
+
+
+def _take_scratch(shape: tuple[int, ...]) -> Any:
+    last = vars(_scratch).pop("last", None)
+    return last if last is not None and last.shape == shape else memory.aligned(shape, float)

@@ -18,11 +18,11 @@ def gradient(
     weight: Array,
     offset: Array,
     theta: Array,
-    scratch: Array,
+    scratch: Array | None,
     *,
     family: Family,
 ) -> tuple[Array, Array, Array]:
-    """The loss, its gradient, and each row's weight in the Hessian, which is written over `scratch`."""
+    """The loss, its gradient, and each row's weight in the Hessian, which is written over any `scratch`."""
     columns = Scaling(tiles, scaling)
     times, rows = columns.times(theta), weight.shape[1]
 
@@ -35,6 +35,7 @@ def gradient(
             put(curvature, (share * family.curvature(margins))[None], place, 0),
         )
 
+    scratch = jnp.zeros_like(weight) if scratch is None else scratch
     loss, sums, curvature = fold_tiles(tiles, add, (jnp.zeros(rows), columns.zero(rows), scratch))
     return loss.sum(), columns.finish(sums), curvature
 
@@ -54,5 +55,5 @@ def column_sums(tiles: Tiles, scaling: Array, weight: Array, squared: Array) -> 
 def products(tiles: Tiles, scaling: Array, theta: Array, squared: Array) -> Array:
     """Each row, or its squares, times theta."""
     times = Scaling(tiles, scaling, squared).times(theta)
-    zeros = jnp.zeros((len(tiles.table) - 1, tiles.dense.shape[2]))
+    zeros = jnp.zeros((1 if tiles.is_whole else len(tiles.table) - 1, tiles.dense.shape[2]))
     return fold_tiles(tiles, lambda found, tile, place: put(found, times(tile)[None], place, 0), zeros)

@@ -12,10 +12,10 @@ _MEAN_SQUARE_ERROR = 0.3
 
 
 def draw_sample(objective: Objective) -> Objective | None:
-    """None where the data is too short to gain."""
+    """None where the data is too short to gain. A GPU reads all rows sooner than a sample is drawn."""
     design = objective.design
     rows, least = design.rows_read, max(_LEAST_ROWS, _LEAST_ROWS_PER_TERM * design.size)
-    if rows < 3 * least:
+    if rows < 3 * least or not design.layout.on_cpu:
         return None
     affordable = rows * min(_HESSIAN_BUDGET_IN_PASSES * design.gradient_work / design.hessian_work, 0.125)
     positive_share = objective.base_rate

@@ -1,4 +1,4 @@
-"""Copies one device's rows into tiles.
+"""Copies rows into tiles, on the host.
 
 A tile's dense part is column-major. Its other entries are in ELL form: each line holds one slot for every row
 of the tile. An indexed block is one line, and sparse blocks are as many as the fullest row has entries.
@@ -6,14 +6,15 @@ of the tile. An indexed block is one line, and sparse blocks are as many as the 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array, hstack
 
+from logitfit.base.sizes import TILE_ROWS
 from logitfit.base.threads import CORES, map_large
 from logitfit.data import Ints
 from logitfit.engine import memory
@@ -22,6 +23,9 @@ from logitfit.engine.tile import Tiles
 from logitfit.terms.blocks import Blocks
 
 _CELLS_PER_COPY = 1 << 22
+
+Source: TypeAlias = Callable[[int, int], NDArray[np.uint8]]
+"""Of memory, as `memory.zeroed` is."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,14 @@ class Shard:
     dense_blocks: int
     indexed_lines: int
 
+    @property
+    def tile_rows(self) -> int:
+        return int(self.dense.shape[2])
+
     def tiles(self, numbers: Ints, capacity: int, within: Ints | int = 0) -> Tiles:
         """For a pass over these tiles or, given `within`, over one row of each."""
+        if capacity == 1:
+            return Tiles(self.dense, self.slots, self.values, None)
         table, count = memory.aligned((capacity + 1, 4), np.int32), len(numbers)
         table[:count, 0], table[:count, 1] = numbers, self.starts[numbers]
         table[:count, 2], table[:count, 3] = self.starts[numbers + 1], within
@@ -47,27 +57,29 @@ class Shard:
         return Tiles(self.dense, self.slots, self.values, table)
 
 
-def build_shard(blocks: Blocks, rows: range, slot_of: Ints, layout: Layout, device: Any) -> Shard:
+def build_shard(blocks: Blocks, slot_of: Ints, layout: Layout, source: Source = memory.recycled) -> Shard:
     """`slot_of` gives the slot of each column that is in an indexed or a sparse block."""
-    own = blocks if len(rows) == blocks.rows else blocks.take(slice(rows.start, rows.stop))
-    order, tiles = None, -(-own.rows // layout.tile_rows)
-    depths = np.full(tiles, len(own.indexed))
-    if own.sparse:
-        # In order of fullness, the rows of a tile need about as many lines.
-        order = np.argsort(-own.sparse_lengths, kind="stable")
-        depths += own.sparse_lengths[order[:: layout.tile_rows]]
+    order, tiles = None, -(-blocks.rows // layout.tile_rows)
+    depths = np.full(tiles, len(blocks.indexed))
+    if blocks.sparse:
+        order = fullest_first(blocks)
+        depths += [layout.lines(length) for length in blocks.sparse_lengths[order[:: layout.tile_rows]]]
     starts = np.append(0, np.cumsum(depths))
-    slots, values = _no_entries(layout.capacity(1, layout.tile_rows), layout.tile_rows)
+    slots, values = _no_entries(layout.capacity(0, layout.tile_rows), layout.tile_rows)
     if starts[-1]:
         slots = _allocate(layout, starts[-1], (layout.tile_rows,), np.int32)
-    in_order = own if order is None else Blocks(own.rows, own.size, own.dense, own.indexed, []).take(order)
+    in_order = blocks if order is None else replace(blocks, sparse=[]).take(order)
     _copy_indexed(in_order, slot_of, starts, slots)
     if order is not None:
-        values = _copy_sparse(own, order, slot_of, starts, slots, layout)
-    dense, slots, values = (layout.put(each, device) for each in (_dense(in_order, layout), slots, values))
-    dense_blocks = -(-len(own.dense_columns) // layout.block_width)
-    held = rows if order is None else order + rows.start
-    return Shard(device, held, dense, slots, values, starts, dense_blocks, len(own.indexed))
+        values = _copy_sparse(blocks, order, slot_of, starts, slots, layout)
+    rows, dense = range(blocks.rows) if order is None else order, _dense(in_order, layout, source)
+    dense_blocks = layout.dense_width(blocks) // layout.block_width
+    return Shard(layout.devices[0], rows, dense, slots, values, starts, dense_blocks, len(blocks.indexed))
+
+
+def fullest_first(blocks: Blocks) -> Ints:
+    """In this order, the rows of a tile need about as many lines."""
+    return np.argsort(-blocks.sparse_lengths, kind="stable")
 
 
 def _allocate(
@@ -75,7 +87,7 @@ def _allocate(
     used: int,
     shape: tuple[int, ...],
     dtype: DTypeLike,
-    source: Callable[[int, int], NDArray[np.uint8]] = memory.zeroed,
+    source: Source = memory.zeroed,
 ) -> NDArray[Any]:
     """An array of items of this shape, of which the first `used` will be written."""
     cells, size = math.prod(shape), math.prod(shape) * np.dtype(dtype).itemsize
@@ -92,20 +104,26 @@ def _no_entries(capacity: int, tile_rows: int) -> tuple[NDArray[Any], NDArray[An
 
 
 def _deal(values: NDArray[Any], tiles: NDArray[Any]) -> None:
-    """Writes rows into `tiles`, whose axes are tile, row and any that `values` has left."""
+    """Writes rows into `tiles`, whose axes are tile, row and column."""
     whole, rest = divmod(len(values), tiles.shape[1])
+    if tiles.shape[1] > TILE_ROWS and values.strides[0] > values.strides[1]:
+        # A long tile's rows are transposed a few at a time, while they are in cache.
+        for first in range(0, len(values), TILE_ROWS):
+            rows = values[first : first + TILE_ROWS]
+            tiles[0, first : first + len(rows)] = rows
+        return
     tiles[:whole] = values[: len(values) - rest].reshape(whole, *tiles.shape[1:])
     if rest:
         tiles[whole, :rest] = values[-rest:]
 
 
-def _dense(blocks: Blocks, layout: Layout) -> NDArray[Any]:
+def _dense(blocks: Blocks, layout: Layout, source: Source) -> NDArray[Any]:
     tile_rows, used, width = layout.tile_rows, -(-blocks.rows // layout.tile_rows), len(blocks.dense_columns)
-    count = -(-width // layout.block_width)
+    count = layout.dense_width(blocks) // layout.block_width
     dtype = np.float32 if blocks.is_float32 and layout.keeps_float32 else np.float64
-    dense = _allocate(layout, used * count, (layout.block_width, tile_rows), dtype, memory.recycled)
+    dense = _allocate(layout, used * count, (layout.block_width, tile_rows), dtype, source)
     by_row = dense[: used * count].reshape(used, count * layout.block_width, tile_rows).swapaxes(1, 2)
-    by_row[-1] = by_row[..., width:] = 0
+    by_row[-1, blocks.rows - (used - 1) * tile_rows :] = by_row[..., width:] = 0
     # A matrix is transposed a piece at a time, while that is in cache. Columns go in one piece a thread.
     stride = -(-used // CORES) if blocks.rows * width > _CELLS_PER_COPY // 2 else used
     if len(blocks.dense) < width:

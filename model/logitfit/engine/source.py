@@ -5,16 +5,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
-from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from logitfit.base.threads import map_large
 from logitfit.data import Bools, Floats, Ints
-from logitfit.engine import memory, passes
+from logitfit.engine import memory, passes, runtime
 from logitfit.engine.design import WORK_PER_CALL, Design
 from logitfit.engine.programs import Program
+from logitfit.engine.shard import Shard
 from logitfit.engine.tile import Tiles
 
 Result = TypeVar("Result")
@@ -76,7 +78,7 @@ class RowSource:
     weight: Floats
     """Each row's share of the total."""
     offset: Floats | None
-    _tiled: dict[int, list[NDArray[Any] | None]] = field(default_factory=dict, kw_only=True, init=False)
+    _tiled: dict[int, list["_Vector"]] = field(default_factory=dict, kw_only=True, init=False)
     _parts: dict[int, list[Part]] = field(default_factory=dict, kw_only=True, init=False)
 
     def reduce(
@@ -128,21 +130,18 @@ class RowSource:
         work = work or design.gradient_work
         threads = layout.threads if work * layout.speed >= _WORK_WORTH_THREADS else 1
         tiles = design.rows_read / layout.tile_rows
-        # `work` is for each core, and one call runs on one core or on a whole card.
-        calls = max(work * (layout.speed if layout.on_cpu else 1) / WORK_PER_CALL, tiles / layout.part_tiles)
+        # `work` is for each core, and one call runs on one core.
+        calls = max(work * layout.speed / WORK_PER_CALL, tiles / layout.part_tiles)
         size = min(int(tiles / (threads * np.ceil(calls / threads))) + 1, layout.part_tiles)
         if size not in self._parts:
-            by_shard = [self._cut(index, size) for index in range(len(design.shards))]
-            first, *rest = (part for turn in zip_longest(*by_shard) for part in turn if part)
-            self._parts[size] = [
-                first,
-                *(replace(part, thread=at % layout.threads) for at, part in enumerate(rest, 1)),
-            ]
+            by_shard = map_large(lambda index: self._cut(index, size), range(len(design.shards)), design.rows)
+            parts = (part for own in by_shard for part in own)
+            self._parts[size] = [replace(part, thread=at % layout.threads) for at, part in enumerate(parts)]
         return self._parts[size]
 
     def _cut(self, index: int, size: int) -> list[Part]:
-        design, layout, shard = self.design, self.design.layout, self.design.shards[index]
-        tile_rows, capacity, step = layout.tile_rows, layout.part_tiles, design.step
+        design, shard = self.design, self.design.shards[index]
+        tile_rows, capacity, step = shard.tile_rows, design.layout.part_tiles, design.step
         numbers = np.arange(step // 2, len(shard.starts) - 1, step)
         rows: Any = shard.rows
         if step > 1:
@@ -150,35 +149,51 @@ class RowSource:
             places = places[places < len(rows)]
             rows = places + rows.start if isinstance(rows, range) else rows[places]
         if index not in self._tiled:
-            self._tiled[index] = self._in_tiles(rows, len(numbers) + capacity)
+            self._tiled[index] = self._in_tiles(shard, rows, len(numbers) - 1 + capacity)
         parts = []
         for first in range(0, len(numbers), size):
             own = rows[first * tile_rows : (first + size) * tile_rows]
-            padded: list[Any] = [
-                _zeros(capacity, tile_rows) if tiled is None else tiled[first : first + capacity]
-                for tiled in self._tiled[index]
-            ]
-            y, weight, offset = (each.ravel()[: len(own)] for each in padded)
-            on_device: Any = tuple(layout.put(each, shard.device) for each in padded)
+            (y, weight, offset), padded = zip(
+                *(vector.part(first, capacity, len(own)) for vector in self._tiled[index]), strict=True
+            )
             tiles = shard.tiles(numbers[first : first + size], capacity)
-            parts.append(Part(design, shard.device, tiles, _index(own), y, weight, offset, on_device))
+            parts.append(Part(design, shard.device, tiles, _index(own), y, weight, offset, padded))
         return parts
 
-    def _in_tiles(self, rows: range | Ints, tiles: int) -> list[NDArray[Any] | None]:
+    def _in_tiles(self, shard: Shard, rows: range | Ints, tiles: int) -> list["_Vector"]:
+        layout = self.design.layout
+
         def tiled(values: NDArray[Any], dtype: type) -> NDArray[Any]:
-            return memory.in_tiles(values[_index(rows)], (tiles, self.design.layout.tile_rows), dtype)
+            return memory.in_tiles(values[_index(rows)], (tiles, shard.tile_rows), dtype)
 
         weight = tiled(self.weight, float)
         # A tile that is read weighs for those that are not.
         if self.design.step > 1:
             weight.ravel()[: len(rows)] *= self.design.step
-        return [tiled(self.y, bool), weight, None if self.offset is None else tiled(self.offset, float)]
+        vectors = [tiled(self.y, bool), weight] + ([] if self.offset is None else [tiled(self.offset, float)])
+        found = [_Vector(each, None if layout.on_cpu else layout.put(each, shard.device)) for each in vectors]
+        return [*found, _zeros(shard.device, layout.part_tiles, shard.tile_rows)][:3]
+
+
+class _Vector(NamedTuple):
+    """A number for each row of a shard, with a line for each tile."""
+
+    on_host: NDArray[Any]
+    on_card: Any
+    repeats: bool = False
+    """Whether any part's lines are its first ones."""
+
+    def part(self, first: int, capacity: int, rows: int) -> tuple[NDArray[Any], Any]:
+        """As kernels read it, and as programs do."""
+        lines = self.on_host if self.repeats else self.on_host[first : first + capacity]
+        return lines.ravel()[:rows], lines if self.on_card is None else self.on_card
 
 
 def _index(rows: range | Ints) -> slice | Ints:
     return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
 
-@lru_cache(maxsize=2)
-def _zeros(*shape: int) -> Floats:
-    return memory.aligned(shape, float)
+@lru_cache(maxsize=16)
+def _zeros(device: Any, *shape: int) -> _Vector:
+    zeros = memory.aligned(shape, float)
+    return _Vector(zeros, None if runtime.is_cpu(device) else jax.device_put(zeros, device), repeats=True)

@@ -5,16 +5,16 @@ An entry in slot 0 is no entry.
 """
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from logitfit.base.sizes import BLOCK_WIDTH
-
 Carry = TypeVar("Carry")
 _STRIPS = 4
 _LANES, _MOST_SLOTS_IN_LANES = 4, 4096
+_CARD_LANES, _CARD_SLOTS_IN_ALL_LANES = 256, 1 << 22
 
 
 class Tiles(NamedTuple):
@@ -25,34 +25,41 @@ class Tiles(NamedTuple):
     """For each tile to read: its number, its first line, the line after its last, and a row within it.
 
     Its last entry holds the three counts below, since each argument costs a call some microseconds.
+    With no table, the arrays are one whole tile.
     """
 
     @property
+    def is_whole(self) -> bool:
+        return self.table is None
+
+    @property
     def listed(self) -> Any:
-        return self.table[-1, 0]
+        return 1 if self.is_whole else self.table[-1, 0]
 
     @property
     def blocks(self) -> Any:
         """Of a tile's dense part."""
-        return self.table[-1, 1]
+        return 1 if self.is_whole else self.table[-1, 1]
 
     @property
     def indexed(self) -> Any:
         """How many of a tile's lines come from indexed blocks. They are first, and all their values are 1."""
-        return self.table[-1, 2]
+        return len(self.slots) - len(self.values) if self.is_whole else self.table[-1, 2]
 
 
 class Tile(NamedTuple):
+    """In a whole one, all indexed lines count as one line, and so do all others: each is a stack of them."""
+
     rows: int
-    blocks: Array
-    columns: Callable[[Array], Iterable[Array]]
+    blocks: Any
+    columns: Callable[[Any], Iterable[Array]]
     """A block's raw values, a column at a time."""
     strips: Callable[[Any], list[Array]]
     """The same in equal runs of rows. XLA vectorises either cut only if it is made in the whole array."""
-    depth: Array
-    indexed: Array
-    slots: Callable[[Array], Array]
-    values: Callable[[Array], Array]
+    depth: Any
+    indexed: Any
+    slots: Callable[[Any], Array]
+    values: Callable[[Any], Array]
     """Of a line that is not indexed."""
 
     def fold_lines(self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
@@ -63,7 +70,10 @@ class Tile(NamedTuple):
         )
 
 
-def loop(count: Any, body: Callable[[Array, Carry], Carry], start: Carry, first: Any = 0) -> Carry:
+def loop(count: Any, body: Callable[[Any, Carry], Carry], start: Carry, first: Any = 0) -> Carry:
+    """It is written out if its length is known while compiling."""
+    if isinstance(count, int):
+        return reduce(lambda carry, at: body(at, carry), range(first, count), start)
     result: Carry = lax.fori_loop(jnp.int32(first), count, body, start)
     return result
 
@@ -93,10 +103,12 @@ def add_at(sums: Array, index: Any, values: Array) -> Array:
 
 
 def load_tile(tiles: Tiles, place: Array) -> Tile:
+    if tiles.is_whole:
+        return _whole_tile(tiles)
     number, start, stop, _ = item(tiles.table, place)
     _, width, rows = tiles.dense.shape
     blocks, indexed, columns = tiles.blocks, tiles.indexed, tiles.dense.reshape(-1, rows)
-    before, length = start - indexed * (number + 1), rows // _STRIPS if width == BLOCK_WIDTH else rows
+    before, length = start - indexed * (number + 1), rows // _STRIPS
 
     def strips(at: Any) -> list[Array]:
         corners = ([number * blocks + at, jnp.int32(0), jnp.int32(row)] for row in range(0, rows, length))
@@ -114,6 +126,20 @@ def load_tile(tiles: Tiles, place: Array) -> Tile:
         indexed,
         lambda at: item(tiles.slots, start + at),
         lambda at: item(tiles.values, before + at).astype(float),
+    )
+
+
+def _whole_tile(tiles: Tiles) -> Tile:
+    stacks = [stack for stack in jnp.split(tiles.slots, [tiles.indexed]) if len(stack)]
+    return Tile(
+        tiles.dense.shape[2],
+        1,
+        lambda _: tiles.dense[0],
+        lambda _: [tiles.dense[0]],
+        len(stacks),
+        min(tiles.indexed, 1),
+        lambda at: stacks[at],
+        lambda _: tiles.values.astype(float),
     )
 
 
@@ -172,7 +198,9 @@ class Scaling:
         self.size, self.width, self.squared = len(self.factor), tiles.dense.shape[1], squared
         is_entry = jnp.arange(self.size) > tiles.blocks * self.width
         self.entry_factor = _squared_if(squared, jnp.where(is_entry, self.factor, 0))
-        self.lanes = _LANES if self.size <= _MOST_SLOTS_IN_LANES else 1
+        self.is_whole, self.lanes = tiles.is_whole, _LANES if self.size <= _MOST_SLOTS_IN_LANES else 1
+        if tiles.is_whole and len(tiles.slots):
+            self.lanes = max(1, min(_CARD_LANES, _CARD_SLOTS_IN_ALL_LANES // self.size))
 
     def _of_block(self, by_slot: Array, at: Any) -> Array:
         return stretch(by_slot, 1 + at * self.width, self.width)
@@ -188,7 +216,7 @@ class Scaling:
 
         def add_line(total: Array, slots: Array, values: Any) -> Array:
             found: Array = pick(table, slots) * _squared_if(self.squared, values)
-            return total + found
+            return total + (found.sum(axis=0) if self.is_whole else found)
 
         def product(tile: Tile) -> Array:
             def add_block(at: Array, total: Array) -> Array:
@@ -198,7 +226,7 @@ class Scaling:
                     total += _squared_if(self.squared, (raw - centre[i]) * factor[i]) * own[i]
                 return total
 
-            if self.width > BLOCK_WIDTH:
+            if self.is_whole:
                 weighted = self._of_block(theta, 0)[:, None] * self._standardised(tile.strips(0)[0], 0)
                 dense: Array = intercept + weighted.sum(axis=0)
             else:
@@ -216,7 +244,7 @@ class Scaling:
             pairs = zip(strips, by_row.reshape(len(strips), -1), strict=True)
             folded: Any = sum(self._standardised(raw, at) * numbers for raw, numbers in pairs)
             # On a CPU, a product with ones is the quickest sum.
-            found = folded.sum(axis=1) if is_whole else folded @ jnp.ones(folded.shape[1])
+            found = folded.sum(axis=1) if self.is_whole else folded @ jnp.ones(folded.shape[1])
             return put(dense, self._of_block(dense, at) + found, 1 + at * self.width)
 
         def add_line(others: Array, slots: Array, values: Any) -> Array:
@@ -226,8 +254,7 @@ class Scaling:
             return add_at(others, lanes + slots, by_row * values)
 
         lanes = jnp.arange(tile.rows, dtype=jnp.int32) % self.lanes * self.size
-        is_whole = self.width > BLOCK_WIDTH
-        dense = add_block(0, sums.dense) if is_whole else loop(tile.blocks, add_block, sums.dense)
+        dense = loop(tile.blocks, add_block, sums.dense)
         return Sums(sums.total + by_row, dense, tile.fold_lines(add_line, sums.others))
 
     def finish(self, sums: Sums) -> Array:

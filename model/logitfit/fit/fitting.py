@@ -1,9 +1,11 @@
 """One fit: from a training set to its coefficients."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
 from logitfit.base.progress import Reporter
 from logitfit.engine import runtime
+from logitfit.errors import DeviceError
 from logitfit.fit.estimators.estimate import Estimate
 from logitfit.fit.estimators.firth import fit_firth
 from logitfit.fit.estimators.gradient_descent import fit_gradient_descent
@@ -35,11 +37,16 @@ def fit(
 ) -> Fit:
     """`encoding` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
     report = report or Reporter()
-    with runtime.fitting():
-        setup = set_up(training, spec, encoding, report.again)
-        estimate = _estimate(
-            setup, Trace(setup.options.tol or 0, setup.options.max_iter or 1, report), in_fold
-        )
+    try:
+        with runtime.fitting():
+            setup = set_up(training, spec, encoding, report.again)
+            trace = Trace(setup.options.tol or 0, setup.options.max_iter or 1, report)
+            estimate = _estimate(setup, trace, in_fold)
+    except DeviceError as error:
+        if spec.device != "auto" or not runtime.cards():
+            raise
+        logging.getLogger(__name__).warning("Fitting on the CPU instead. %s", error)
+        return fit(training, replace(spec, device="cpu"), encoding, report, in_fold)
     alpha, beta = setup.in_callers_units(estimate.theta)
     equation = Equation(
         schema=encoding.schema,

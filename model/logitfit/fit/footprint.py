@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
 from logitfit.base.sizes import (
-    BLOCK_WIDTH,
     COMPILING_BYTES,
     LARGE_CELLS,
     METRICS_ROW_BYTES,
     TILE_ROWS,
     hessian_bytes,
+    in_blocks,
 )
 from logitfit.base.threads import CORES
 from logitfit.base.wording import counted
@@ -89,7 +89,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
 
 
 def _solver_bytes(terms: int) -> int:
-    """Of L-BFGS, whose last steps each device holds several copies of."""
+    """The last steps of L-BFGS, and the vectors that each thread's passes take and give."""
     return (350 + 650 * CORES) * terms
 
 
@@ -102,18 +102,13 @@ def _design_bytes(training: TrainingSet, encoding: Encoding) -> int:
     if isinstance(inputs, Matrix):
         if isinstance(values := inputs.values, csr_array):
             return int(rows * 20 + values.nnz * (4 + max(least, values.dtype.itemsize)))
-        return rows * _padded(values.shape[1]) * max(least, values.itemsize)
+        return rows * in_blocks(values.shape[1]) * max(least, values.itemsize)
     sizes = [column.values.itemsize for column in inputs if isinstance(column, NumberColumn)]
     gaps = sum(
         feature.type != "category" and feature.missing_share > 0 for feature in encoding.schema.features
     )
-    dense = _padded(len(sizes) + gaps) * (8 if gaps else max([least, *sizes]))
+    dense = in_blocks(len(sizes) + gaps) * (8 if gaps else max([least, *sizes]))
     return rows * (dense + 12 * gaps + 4 * (len(inputs) - len(sizes)))
-
-
-def _padded(width: int) -> int:
-    """To whole blocks."""
-    return -(-width // BLOCK_WIDTH) * BLOCK_WIDTH
 
 
 def _solved_terms(training: TrainingSet, encoding: Encoding) -> int:

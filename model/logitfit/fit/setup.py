@@ -145,7 +145,8 @@ def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Ca
     )
     devices = runtime.choose_devices(spec.device, blocks.cells)
     if in_batches(training, options):
-        devices = devices[:1]
+        # Each batch is too small for a card, and must wait for the last.
+        devices = runtime.choose_devices("cpu", 0)
     design = Design.build(_with_full_columns_dense(blocks), devices, checkpoint)
     share = 1 / len(training) if training.weight is None else training.weight / training.total_weight
     objective = Objective(

@@ -96,9 +96,7 @@ def head_start(objective: Objective, penalty: Penalty, theta: Floats, trace: Tra
     """For a smooth penalty. None unless the design is small, and dense with its columns in order."""
     design, size = objective.design, len(theta)
     is_small = size <= SMALL_SIDES[-1] and design.rows <= _MOST_TILES * design.layout.tile_rows
-    if not (is_small and design.layout.on_cpu and len(objective.parts()) == 1):
-        return None
-    if not np.array_equal(design.blocks.dense_columns, np.arange(1, size)):
+    if not (is_small and design.layout.on_cpu and design.blocks.is_plain_matrix) or objective.parts()[1:]:
         return None
     vectors = np.zeros((5, graded(size, SMALL_SIDES)))
     vectors[:4, :size] = theta, penalty.ridge, penalty.damping, penalty.free

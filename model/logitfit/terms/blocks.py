@@ -74,6 +74,11 @@ class Blocks:
         return np.array([column for span in spans for column in span], dtype=int)
 
     @cached_property
+    def is_plain_matrix(self) -> bool:
+        """Whether all columns are dense, and in order."""
+        return np.array_equal(self.dense_columns, np.arange(1, self.size))
+
+    @cached_property
     def is_dense(self) -> Bools:
         dense: Bools = np.arange(self.size) == 0
         dense[self.dense_columns] = True
