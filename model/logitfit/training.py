@@ -1,16 +1,19 @@
 """From labelled rows to a finished model."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
+from operator import call
+from typing import Any
 
 import jax
 import numpy as np
 
 from logitfit.base.limits import DEFAULT_LIMITS, Limits
 from logitfit.base.progress import Listener, Reporter
+from logitfit.base.threads import map_large
 from logitfit.data import Examples
 from logitfit.engine import programs, runtime
 from logitfit.fit import findings
@@ -64,12 +67,15 @@ def train(
         if held_out
         else choose_threshold(spec.threshold, training.y, chances, training.weight)
     )
-    with ThreadPoolExecutor(1) as beside:
-        summary, ranges = beside.submit(summarise, training), beside.submit(ranges_of, training, spec)
-        metrics = measure(training.y, scores, training.weight, threshold, equation.family)
+    steps: list[Callable[[], Any]] = [
+        partial(summarise, training),
+        partial(ranges_of, training, spec),
+        partial(measure, training.y, scores, training.weight, threshold, equation.family),
+    ]
+    summary, ranges, metrics = map_large(call, steps, setup.design.blocks.cells)
     diagnostics = findings.diagnostics(fitted, scores)
     return Model(
-        schema=replace(encoding.schema, ranges=ranges.result()),
+        schema=replace(encoding.schema, ranges=ranges),
         terms=equation.terms,
         family=equation.family,
         alpha=equation.alpha,
@@ -92,7 +98,7 @@ def train(
         optimality=float(np.nan_to_num(estimate.distance, nan=np.finfo(float).max)),
         history=estimate.trace.history,
         device=runtime.describe(setup.design.layout.devices),
-        data=summary.result(),
+        data=summary,
         metrics=ModelMetrics(train=metrics, validation=held_out.metrics if held_out else None),
         statistics=statistics(setup, estimate, found, metrics.log_loss),
         path=estimate.path,

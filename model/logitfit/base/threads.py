@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from logitfit.base.machine import cores
 
@@ -24,3 +27,8 @@ def map_large(work: Callable[[Item], Result], items: Sequence[Item], cells: int)
         return [
             result for batch in pool.map(lambda batch: list(map(work, batch)), batches) for result in batch
         ]
+
+
+def dot(left: NDArray[Any], right: NDArray[Any]) -> float:
+    """BLAS would wake its threads for this, which then spin on the cores that other work needs."""
+    return float(np.einsum("i,i->", left, right))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from logitfit.base.threads import map_large
+from logitfit.base.threads import dot, map_large
 from logitfit.base.wording import listed, quoted
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
@@ -12,6 +12,8 @@ from logitfit.options import Spec
 from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TrainingSet
 from logitfit.values.levels import folded, level_text, value_text
 from logitfit.values.spelling import Range
+
+_CELLS_AT_ONCE, _LEAST_ROWS_AT_ONCE = 1 << 22, 1024
 
 
 def learn_schema(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Schema:
@@ -59,11 +61,17 @@ def _range(column: NumberColumn) -> Range:
 
 
 def _matrix_means(values: Floats | csr_array, shares: Floats | None) -> Floats:
-    if shares is None:
-        shares = np.full(values.shape[0], 1 / values.shape[0])
-    # Unlike a product, einsum widens float32 as it goes instead of copying the matrix.
-    widens = isinstance(values, np.ndarray) and values.dtype != np.float64
-    return np.asarray(np.einsum("i,ij->j", shares, values) if widens else shares @ values)  # type: ignore[arg-type]
+    rows, width = values.shape
+    weights = np.broadcast_to(1 / rows, rows) if shares is None else shares
+    if isinstance(values, csr_array):
+        return np.asarray(weights @ values)
+    step = max(_LEAST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, width))
+
+    def part(first: int) -> Floats:
+        # Unlike a product, einsum widens float32 as it goes instead of copying the matrix.
+        return np.asarray(np.einsum("i,ij->j", weights[first:][:step], values[first:][:step]))
+
+    return np.asarray(sum(map_large(part, range(0, rows, step), values.size)))
 
 
 def _feature(column: Column, shares: Floats | None) -> Feature:
@@ -72,13 +80,13 @@ def _feature(column: Column, shares: Floats | None) -> Feature:
 
 def _number(column: NumberColumn, shares: Floats | None) -> NumberFeature:
     values, missing_share = column.values, 0.0
-    mean = column.total / len(values) if shares is None else float(shares @ values)
+    mean = column.total / len(values) if shares is None else dot(shares, values)
     if not np.isfinite(mean):
         gaps = np.isnan(values)
         shares = np.full(len(values), 1 / len(values)) if shares is None else shares
         missing_share, present = min(float(shares[gaps].sum()), 1.0), shares[~gaps]
         # A column of 1 or blank must stay constant once it is filled, though its mean may be off by rounding.
-        mean = float(np.clip(present / present.sum() @ values[~gaps], *_range(column)))
+        mean = float(np.clip(dot(present / present.sum(), values[~gaps]), *_range(column)))
     return NumberFeature(
         name=column.name,
         type=column.type,

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from logitfit.base.threads import dot
 from logitfit.data import Floats
 from logitfit.families.binomial import BINOMIAL
-from logitfit.metrics.ranking import Ranking, count_above, dot
+from logitfit.metrics.ranking import Ranking, count_above
 from logitfit.model.metrics import CalibrationBin
 
 _DECILES = np.arange(1, 10) / 10

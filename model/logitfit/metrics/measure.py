@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from logitfit.base.threads import dot
 from logitfit.data import Bools, Floats
 from logitfit.families import FAMILIES, FamilyName
 from logitfit.metrics.calibration import calibration_table, linear_slope, logistic_slope
-from logitfit.metrics.ranking import Ranking, count_above, dot, rank
+from logitfit.metrics.ranking import Ranking, count_above, rank
 from logitfit.model.metrics import Confusion, Curves, Metrics
 
 _CURVE_STEPS = np.linspace(0, 1, 51)

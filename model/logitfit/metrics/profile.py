@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.sparse import csr_array
 
+from logitfit.base.threads import dot
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.inputs.schema import CategoryFeature
 from logitfit.inputs.selection import pick_columns, recode
 from logitfit.metrics.bins import decile_edges, level_bins, number_bins
-from logitfit.metrics.ranking import dot
 from logitfit.model.metrics import Distribution, TrainingProfile
 from logitfit.model.records import Equation
 from logitfit.model.small_bins import FEWEST_ROWS, without_small

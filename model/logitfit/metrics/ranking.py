@@ -46,8 +46,3 @@ def rank(y: Bools, scores: Floats, weight: Floats | None) -> Ranking:
 def count_above(descending: Floats, values: Floats | float) -> Ints:
     """How many of `descending` exceed each value."""
     return np.asarray(len(descending) - np.searchsorted(descending[::-1], values, side="right"))
-
-
-def dot(left: Floats, right: Floats) -> float:
-    """BLAS would wake its threads for this, which costs more than the sum."""
-    return float(np.einsum("i,i->", left, right))

@@ -25,6 +25,8 @@ from logitfit.values.levels import is_number, level_text, numbers_among, sort_le
 from logitfit.values.numbers import PADDED, Marks, Numerals, matches, plain_numbers
 
 _MIDNIGHT = re.compile(r" 00:00:00(\.0+)?Z?$|\.0+(?=Z?$)")
+# Python looks through this many sooner than Arrow starts to.
+_FEW_TEXTS = 100
 
 
 @dataclass
@@ -138,9 +140,9 @@ class Source:
         # Plain numbers are read without finding their distinct texts, which would take far longer.
         texts = self.distinct[0] if "distinct" in vars(self) else self.values
         texts = texts.dictionary if pa.types.is_dictionary(texts.type) else texts
-        return sorted(
-            {word.strip() for word in texts.filter(self.are_gaps(texts)).unique().to_pylist()} - {""}
-        )
+        if len(texts) > _FEW_TEXTS:
+            texts = texts.filter(self.are_gaps(texts)).unique()
+        return sorted({word.strip() for word in texts.to_pylist() if word} & self.facts.gap_texts - {""})
 
     def category(
         self, known: Collection[str] = (), canonical: Callable[[object], str] = level_text
