@@ -1,4 +1,4 @@
-"""The solvers on an accelerator. It needs only JAX, SciPy, pyarrow, threadpoolctl and PyTorch:
+"""The solvers on an accelerator. It needs PyTorch and the library's dependencies, but not the service's:
 
 PYTHONPATH=model python -m benchmarks.gpu
 
@@ -6,7 +6,9 @@ With no accelerator it runs small sizes on the CPU, which checks the script and 
 """
 
 import sys
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +19,7 @@ import torch
 from benchmarks.ours import bare_fit
 from benchmarks.problems import Problem, categorical, dense, zipf_sparse
 from benchmarks.timing import best_time, milliseconds, print_table
+from logitfit.data import Examples, Matrix
 
 DEVICE, TORCH_DEVICE = ("cpu", "cpu") if jax.default_backend() == "cpu" else ("gpu", "cuda")
 
@@ -79,12 +82,53 @@ def against_torch(rows: int) -> Iterator[list[str]]:
         ]
 
 
+def _float32(rows: int, width: int) -> Problem:
+    """Drawn in threads, which `dense` is too slow for at this size."""
+    columns = np.empty((width, rows), np.float32)
+
+    def draw(index: int) -> None:
+        np.random.default_rng(index).standard_normal(out=columns[index], dtype=np.float32)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(draw, range(width)))
+    margins = np.full(width, 1.5 / np.sqrt(width), np.float32) @ columns
+    return Problem((np.random.default_rng(width).logistic(size=rows) < margins).astype(np.int8), columns.T)
+
+
+def _row_major(problem: Problem) -> Problem:
+    vars(problem)["examples"] = Examples(Matrix(np.ascontiguousarray(problem.numbers)), problem.y)
+    return problem
+
+
+def against_the_cpu(shrink: int) -> Iterator[list[str]]:
+    million = 1_000_000 // shrink
+    for name, make in {
+        "1M × 100 float32": lambda: _float32(million, 100),
+        "4M × 100 float32": lambda: _float32(4 * million, 100),
+        "The same, as a row-major matrix": lambda: _row_major(_float32(4 * million, 100)),
+        "4M × 100 with standard errors": lambda: replace(_float32(4 * million, 100), with_errors=True),
+        "400k × 1,000 with standard errors": lambda: replace(
+            _float32(million * 2 // 5, 1000), with_errors=True
+        ),
+        "1M × 100, lasso": lambda: replace(_float32(million, 100), lasso=0.002),
+        "5M × (10 numbers + 10 categories)": lambda: categorical(5 * million),
+        "1M × 100k sparse": lambda: zipf_sparse(million, million // 10),
+    }.items():
+        problem = make()
+        began = time.perf_counter()
+        _fit(problem)
+        first = time.perf_counter() - began
+        _fit(problem, "cpu")
+        here, on_cpu = (best_time(partial(_fit, problem, device), 1.0) for device in (DEVICE, "cpu"))
+        yield [name, *map(milliseconds, (first, here, on_cpu)), f"{on_cpu / here:.1f}×"]
+
+
 def large_float32(rows: int) -> Iterator[list[str]]:
-    problem = dense(rows, 128)
-    problem = replace(problem, numbers=problem.numbers.astype(np.float32))
+    problem = _float32(rows, 128)
     fitted = _fit(problem)
     design, theta, objective = fitted.setup.design, fitted.estimate.theta, fitted.setup.objective
     yield [f"Fit of {rows:,} × 128 float32, with the copy", milliseconds(best_time(partial(_fit, problem)))]
+    yield ["The same on the CPU", milliseconds(best_time(partial(_fit, problem, "cpu"), 6.0))]
     copy = best_time(
         lambda: jax.block_until_ready([shard.dense for shard in design.of(design.blocks).shards])
     )
@@ -104,6 +148,7 @@ def main() -> None:
     shrink = 100 if "--quick" in sys.argv or DEVICE == "cpu" else 1
     print(f"Device: {jax.devices()[0].device_kind}")
     print_table(["Solver", "Largest difference from the CPU"], agreement())
+    print_table(["Problem", "GPU, first", "GPU, warm", "CPU, warm", "Speed-up"], against_the_cpu(shrink))
     print_table(["Problem", "Ours", "PyTorch L-BFGS", "Speed-up"], against_torch(4_000_000 // shrink))
     print_table(["Measure", "Result"], large_float32(19_500_000 // shrink))
 

@@ -106,7 +106,7 @@ def _no_entries(capacity: int, tile_rows: int) -> tuple[NDArray[Any], NDArray[An
 def _deal(values: NDArray[Any], tiles: NDArray[Any]) -> None:
     """Writes rows into `tiles`, whose axes are tile, row and column."""
     whole, rest = divmod(len(values), tiles.shape[1])
-    if tiles.shape[1] > TILE_ROWS and values.strides[0] > values.strides[1]:
+    if tiles.shape[1] > TILE_ROWS and values.shape[1] > 1 and values.strides[0] > values.strides[1]:
         # A long tile's rows are transposed a few at a time, while they are in cache.
         for first in range(0, len(values), TILE_ROWS):
             rows = values[first : first + TILE_ROWS]
