@@ -5,8 +5,9 @@ from typing import Literal
 
 from logitfit.base.record import Label, Record
 from logitfit.errors import InputError
+from logitfit.formula.expansion import Outline, outline
 
-MAX_FOLDS = 100
+MAX_FOLDS, MAX_SPECIAL_CODES = 100, 50
 
 WeightType = Literal["frequency", "sampling"]
 Unknown = Literal["error", "average", "null"]
@@ -181,6 +182,12 @@ class Spec(Record):
     """The column that holds the labels."""
     positive: Label | None = None
     """The label whose probability is given. Implied for 0/1, -1/1, true/false, yes/no and y/n."""
+    formula: str | None = None
+    """The terms in R's notation, as in `y ~ ns(age, 3) + plan * region`, or `auto` to have them chosen."""
+    special: dict[str, list[float]] = field(default_factory=dict)
+    """Codes by column, such as 98 for "refused". Each gets a term of its own, and stays off the slope."""
+    monotone: dict[str, Literal["increasing", "decreasing"]] = field(default_factory=dict)
+    """Columns whose effect may only rise, or only fall."""
     features: list[str] | None = None
     """The columns to use. Default: all that have no other role, except dates and identifiers."""
     exclude: list[str] = field(default_factory=list)
@@ -209,3 +216,26 @@ class Spec(Record):
         _require(self.features is None or not self.exclude, "Send features or exclude, not both.")
         if isinstance(self.threshold, int | float):
             _require(0 <= self.threshold <= 1, "threshold must be between 0 and 1.")
+        _require(
+            all(len(codes) <= MAX_SPECIAL_CODES for codes in self.special.values()),
+            f"special takes at most {MAX_SPECIAL_CODES} codes for a column.",
+        )
+        _require(
+            not self.monotone or self.hyperparameters.estimator in ("auto", "mle"),
+            f'estimator "{self.hyperparameters.estimator}" cannot keep an effect monotone: use "auto".',
+        )
+        if self.formula is not None:
+            self._follow(outline(self.formula))
+
+    def _follow(self, formula: Outline) -> None:
+        """Fills in the fields that the formula stands for."""
+        _require(
+            formula.has_dot or (self.features is None and not self.exclude),
+            "The formula names its columns: drop features and exclude, which only say what `.` stands for.",
+        )
+        for name, named in (("target", formula.target), ("offset", formula.offset)):
+            if named is not None:
+                _require(getattr(self, name) in (None, named), f"The formula has another {name}: drop one.")
+                object.__setattr__(self, name, named)
+        if not formula.has_intercept:
+            object.__setattr__(self, "hyperparameters", replace(self.hyperparameters, fit_intercept=False))

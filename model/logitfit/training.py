@@ -80,6 +80,7 @@ def train(
         family=equation.family,
         alpha=equation.alpha,
         beta=equation.beta,
+        formula=spec.formula,
         estimator=estimate.estimator,
         positive=training.positive,
         negative=training.negative,

@@ -21,7 +21,8 @@ def _fit(text: str, metavar: str | None = None) -> Any:
 
 def train(
     file: options.TableFile,
-    target: Annotated[str, typer.Option(help="The column that holds the labels.")],
+    target: Annotated[str | None, typer.Option(help="The column that holds the labels.")] = None,
+    formula: Annotated[str | None, typer.Option(help="The terms, as in 'y ~ a * b', or auto.")] = None,
     model: Annotated[str | None, typer.Option(help="The name to add a version to.")] = None,
     positive: Annotated[str | None, typer.Option(help="The label whose probability is given.")] = None,
     features: Annotated[list[str] | None, _fit("The only columns to use.", "A,B")] = None,
@@ -53,10 +54,13 @@ def train(
     key: options.Key = None,
 ) -> None:
     """Fit a model to a file. Ctrl-C cancels the job."""
+    if target is None and formula is None:
+        terminal.fail("Name the column of labels with --target, or on the left side of --formula.")
     request = without_none(
         {
             "model": model,
             "target": target,
+            "formula": formula,
             "positive": positive,
             "features": options.split_names(features),
             "exclude": options.split_names(exclude),

@@ -30,11 +30,14 @@ from logitfit.model.upgrade import upgraded, with_terms
 from logitfit.report.page import render_report
 
 _EXPORTED_MODEL = TypeAdapter(ExportedModel)
+_BYTES_A_PIECE = 2000
 _BYTES_A_TERM = {"html": 200, "json": 200, "sql": 600, "onnx": 600}
 
 
 def write_report(version: Version, workspace: Workspace) -> Outcome:
     model = _model_for(version, "html")
+    if model.encoding.products:
+        model = replace(model, covariance=version.document.covariance())
     page = render_report(model, version.ref, datetime.fromtimestamp(version.created_at, UTC))
     workspace.output.write(page.encode())
     return _outcome(version, "html", "inline")
@@ -42,6 +45,7 @@ def write_report(version: Version, workspace: Workspace) -> Outcome:
 
 def write_export(version: Version, form: Format, dialect: DialectName, workspace: Workspace) -> Outcome:
     model = _model_for(version, form)
+    reserve(_BYTES_A_PIECE * model.encoding.piece_count * (form == "sql"), "Exporting the model")
     if form == "json":
         parts = _parts(replace(model, covariance=version.document.covariance()))
         exported = ExportedModel(**parts, name=version.name, version=version.version, seal=seal_of(model))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -15,12 +16,14 @@ from logitd.registry.version import Version, model_of
 from logitd.services import ServicesDep
 from logitfit.base.memory import reserve
 from logitfit.coefficients import Coefficient, coefficient_table
+from logitfit.scoring.curves import Curves, FeatureEffect
 
 router = APIRouter(prefix="/models", tags=["Models"])
 
 RefPath = Annotated[
     str, Path(description="`name`, `name:3`, `name@alias` or `name@latest`.", examples=["titanic"])
 ]
+Level = Annotated[float, Query(ge=0.001, le=0.999999, description="Of the confidence intervals.")]
 NamePath = Annotated[str, Path(examples=["titanic"])]
 
 
@@ -58,13 +61,31 @@ def list_coefficients(
     services: ServicesDep,
     ref: RefPath,
     paging: PagingDep,
-    level: Annotated[float, Query(ge=0.001, le=0.999999, description="Of the confidence intervals.")] = 0.95,
+    level: Level = 0.95,
 ) -> Page[Coefficient]:
     """The table of estimates, with the intercept first."""
     model = services.models.model(services.models.fetch(ref))
     stop = paging.number + paging.limit
     items = coefficient_table(model, slice(paging.number, stop), level)
     return Page(items=items, next=str(stop) if stop <= len(model.beta) else None)
+
+
+@router.get("/{ref}/effects", response_model=Page[FeatureEffect])
+async def list_effects(
+    services: ServicesDep, ref: RefPath, paging: PagingDep, level: Level = 0.95
+) -> Response:
+    """Each feature's effect along its values, strongest first."""
+    version = await services.models.get(ref)
+    task = partial(_write_effects, version, paging.number, paging.limit, level)
+    return await respond(services, task, "thread" if version.document.is_small else "long")
+
+
+def _write_effects(version: Version, first: int, count: int, level: float, workspace: Workspace) -> Outcome:
+    curves = Curves(replace(version.derived(model_of), covariance=version.document.covariance()))
+    items = [curves.of(*each, level) for each in curves.strongest[first : first + count]]
+    after = str(first + count) if first + count < len(curves.strongest) else None
+    workspace.output.write(Page[FeatureEffect](items=items, next=after).model_dump_json().encode())
+    return Outcome()
 
 
 @router.delete("/{ref}", status_code=204)

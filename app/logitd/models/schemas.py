@@ -37,6 +37,8 @@ class ModelReply(_Identity):
     optimality: float
     """The estimated distance from the optimum, in standardised units."""
     warnings: list[str]
+    formula: str | None
+    """As it was sent or, for `auto`, as it was chosen."""
     terms: list[str]
     beta: list[float]
     """One for each term, in the units of the data."""

@@ -58,7 +58,7 @@ class Body:
 
     def place(self, served: Served, interval: float | None = None) -> Place:
         # Intervals work on the covariance, which has a value for each pair of terms.
-        size = len(served.model.beta) ** 2 if interval else served.width
+        size = len(served.model.beta) ** 2 if interval else served.work
         return "long" if self.is_big else "thread" if size > WIDE else "loop"
 
     def prepare_to_wait(self) -> None:

@@ -23,6 +23,7 @@ from logitfit.values.levels import level_text
 
 WIDE = 2000
 """Work on a model with more features than this is kept off the event loop."""
+_PRODUCT_WORK = 10
 WARNINGS_HEADER = "Logitd-Warnings"
 _HEADER_BYTES = 3000
 
@@ -71,11 +72,16 @@ class Served:
 
     @cached_property
     def quick(self) -> QuickScorer | None:
-        return QuickScorer(self.scorer.effects) if self.width <= WIDE else None
+        return QuickScorer(self.scorer.effects) if self.work <= WIDE else None
 
     @property
     def width(self) -> int:
         return len(self.model.schema.features)
+
+    @property
+    def work(self) -> int:
+        """Of scoring a row, in plain features."""
+        return self.width + _PRODUCT_WORK * len(self.model.encoding.products)
 
     @cached_property
     def _labels(self) -> Any:

@@ -11,6 +11,8 @@ from logitfit.errors import InputError
 from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, Schema
 from logitfit.model.metrics import Distribution, Metrics
 from logitfit.model.records import Model
+from logitfit.terms.matrix import MatrixTerm
+from logitfit.terms.product import MOST_COEFFICIENTS, ProductTerm
 from logitfit.values.levels import level_text, value_text
 
 _LARGEST = 1e300
@@ -89,13 +91,19 @@ def _check_feature(feature: Feature, place: str) -> None:
 
 
 def _check_terms(model: Model) -> None:
-    features, used = model.schema.features, list[str]()
-    by_name = {feature.name: feature for feature in features}
+    by_name, plain = {feature.name: feature for feature in model.schema.features}, list[str]()
     for term in model.terms:
-        used += (names := term.inputs or by_name)
+        names = by_name if term.inputs is None else term.inputs
+        plain += () if isinstance(term, ProductTerm) else names
         _require(by_name.keys() >= set(names), "terms", "have only features as their inputs")
         _require(term.takes([by_name[name] for name in names]), "each of terms", "be of its input's kind")
-    _require(used == list(by_name), "terms", "use each feature once, in order")
+    products = model.encoding.products
+    is_whole = plain == list(by_name)
+    if products or model.formula is not None:
+        is_whole = _are_distinct(plain) and MatrixTerm() not in model.terms
+    _require(is_whole, "terms", "use each feature once, in order")
+    pieces = model.encoding.piece_count
+    _require(pieces <= MOST_COEFFICIENTS, "terms", f"have at most {MOST_COEFFICIENTS:,} pieces in all")
     _require((model.estimator == "ols") != model.is_logistic, "family", 'be "linear" for "ols" alone')
 
 

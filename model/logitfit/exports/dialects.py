@@ -45,6 +45,10 @@ class Dialect(ABC):
     def product(self, slope: float, value: str) -> str:
         return f"{literal(slope)} * {value}"
 
+    def tamed(self, position: str) -> str:
+        """For a number that is about to be multiplied several times."""
+        return position
+
     def clip(self, value: str, low: int, high: int) -> str:
         """GREATEST skips NULL but ranks NaN above all, so NULL passes through it as NaN."""
         raised = f"GREATEST(coalesce(CAST({value} AS float8), 'NaN'), {low})"
@@ -100,6 +104,9 @@ class PostgreSQL(Dialect):
             f"CASE WHEN abs({value}) > {huge!r} THEN {infinity} * {value}"
             f" WHEN abs({value}) < {tiny!r} THEN 0 ELSE {literal(slope)} * {value} END"
         )
+
+    def tamed(self, position: str) -> str:
+        return f"CASE WHEN abs({position}) < 1e-25 THEN 0 WHEN abs({position}) < 1e25 THEN {position} END"
 
     def number(self, column: str) -> Guarded:
         digits = "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE]([-+]?[0-2]?[0-9]?[0-9]|[-+]?30[0-8]|-3[0-2][0-9]))?"

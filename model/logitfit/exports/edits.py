@@ -28,6 +28,7 @@ def seal_of(model: Model) -> Seal:
     digest.update(
         (np.concatenate([[model.alpha], model.beta, model.encoding.means]) + 0.0).astype("<f8").tobytes()
     )
+    digest.update("".join(repr(term.bases) for term, _ in model.encoding.products).encode())
     return Seal(equation=digest.hexdigest(), threshold=model.threshold)
 
 

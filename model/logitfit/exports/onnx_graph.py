@@ -2,17 +2,29 @@
 
 import itertools
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from logitfit.data import Floats
 from logitfit.errors import InputError
-from logitfit.exports.spellings import effect_by_number, effect_by_text, gap_effect, unknown_effect
-from logitfit.inputs.schema import CategoryFeature, NumberFeature
+from logitfit.exports.spellings import (
+    codes_of,
+    effect_by_number,
+    effect_by_text,
+    gap_effect,
+    takes_gaps,
+    unknown_effect,
+)
+from logitfit.formula.transforms import Transform
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature
 from logitfit.model.records import Equation
 from logitfit.terms.expressions import Lookup, Slope
+from logitfit.terms.matrix import MatrixTerm
+from logitfit.terms.piecewise import NumberAxis, Piecewise
 from logitfit.values.dates import parse_dates
 from logitfit.values.units import percent_ranges
 
@@ -61,7 +73,7 @@ def to_onnx(model: Equation, title: str) -> bytes:
         for index, feature in enumerate(schema.features)
     )
     # A table may call its columns x0, x1, … too, but it names a target.
-    if unnamed and schema.target is None and not schema.has_gap_numbers:
+    if unnamed and schema.target is None and MatrixTerm() in model.terms and not schema.has_gap_numbers:
         graph = _Graph(set())
         total = _matrix_sum(graph, model.beta)
     else:
@@ -71,7 +83,7 @@ def to_onnx(model: Equation, title: str) -> bytes:
     if schema.offset is not None:
         offset = NumberFeature(name=schema.offset, mean=0)
         shift = graph.apply(
-            "Add", _number(graph, replace(model, unknown="error"), offset, Slope(slope=1.0)), shift
+            "Add", _slope(graph, replace(model, unknown="error"), offset, Slope(slope=1.0)), shift
         )
     _probability(graph, graph.apply("Add", total, shift), not model.is_logistic)
 
@@ -99,12 +111,14 @@ def _column_sum(graph: _Graph, model: Equation) -> str:
             f"{len(model.schema.features):,}. Export it as JSON."
         )
     total = graph.constant(0.0)
-    for feature, expression in model.encoding.lower_by_input(model.beta):
-        match feature, expression:
-            case CategoryFeature(), Lookup():
+    for features, expression in model.encoding.lower_by_input(model.beta):
+        match features, expression:
+            case [CategoryFeature() as feature], Lookup():
                 effect = _category(graph, model, feature, expression)
-            case NumberFeature(), Slope():
-                effect = _number(graph, model, feature, expression)
+            case [NumberFeature() as feature], Slope():
+                effect = _slope(graph, model, feature, expression)
+            case _, Piecewise():
+                effect = _piecewise(graph, model, features, expression)
         total = graph.apply("Add", total, effect)
     return total
 
@@ -121,7 +135,8 @@ def _with_gaps(graph: _Graph, values: str, marks: list[float]) -> str:
     return values
 
 
-def _number(graph: _Graph, model: Equation, feature: NumberFeature, effect: Slope) -> str:
+def _number(graph: _Graph, model: Equation, feature: NumberFeature) -> tuple[str, str]:
+    """Which rows are gaps, and the values, with NaN for those and for any that cannot be scored."""
     schema, spelling = model.schema, model.schema.spelling(feature.name)
     values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type])
     marks = schema.gap_numbers(feature.name)
@@ -131,16 +146,80 @@ def _number(graph: _Graph, model: Equation, feature: NumberFeature, effect: Slop
         ).days
         marks = days[~np.isnan(days)].tolist()
     values = _with_gaps(graph, values, marks)
-    product = graph.apply("Mul", _finite(graph, values), graph.constant(effect.slope))
+    known = _finite(graph, values)
     if spelling.unit == "percent" and feature.name in schema.ranges:
         usual, unsigned = (
             _within(graph, values, *ends) for ends in percent_ranges(schema.ranges[feature.name])
         )
         lacks_sign = graph.apply("And", unsigned, graph.apply("Not", usual))
-        product = graph.apply("Where", lacks_sign, graph.constant(np.nan), product)
-    if (gap := gap_effect(model, effect)) is None:
-        return product
-    return graph.apply("Where", graph.apply("IsNaN", values), graph.constant(gap), product)
+        known = graph.apply("Where", lacks_sign, graph.constant(np.nan), known)
+    return graph.apply("IsNaN", values), known
+
+
+def _slope(graph: _Graph, model: Equation, feature: NumberFeature, effect: Slope) -> str:
+    is_gap, values = _number(graph, model, feature)
+    product, gap = graph.apply("Mul", values, graph.constant(effect.slope)), gap_effect(model, effect)
+    return product if gap is None else graph.apply("Where", is_gap, graph.constant(gap), product)
+
+
+def _piecewise(graph: _Graph, model: Equation, features: list[Feature], effect: Piecewise) -> str:
+    """Cells are counted in doubles, so that NaN can stand for a row that has none."""
+    cell, positions = graph.constant(0.0), []
+    for feature, axis in zip(features, effect.axes, strict=True):
+        if isinstance(feature, CategoryFeature):
+            own, position = _category(graph, model, feature, codes_of(feature)), ""
+        else:
+            assert isinstance(axis, NumberAxis)
+            own, position = _located(graph, model, feature, axis)
+        cell = graph.apply("Add", graph.apply("Mul", cell, graph.constant(axis.cells)), own)
+        positions.append(position)
+    table = effect.table.reshape(*effect.table.shape[: len(positions)], -1)
+    # One more cell holds NaN.
+    cell = graph.apply("Where", graph.apply("IsNaN", cell), graph.constant(table.shape[-1]), cell)
+    cell = graph.apply("Cast", cell, to=TensorProto.INT64)
+
+    def polynomial(table: Floats, positions: list[str]) -> str:
+        if not positions:
+            return graph.apply("Gather", graph.constant(np.append(table, np.nan)), cell)
+        total, *lower = (polynomial(each, positions[1:]) for each in table[::-1])
+        for each in lower:
+            total = graph.apply("Add", graph.apply("Mul", total, positions[0]), each)
+        return total
+
+    return polynomial(table, positions)
+
+
+def _located(graph: _Graph, model: Equation, feature: NumberFeature, axis: NumberAxis) -> tuple[str, str]:
+    """Each value's cell and position."""
+    is_gap, raw = _number(graph, model, feature)
+    values = reduce(lambda inner, transform: _transformed(graph, transform, inner), axis.transforms, raw)
+    cell, origin = graph.apply("Sub", values, values), graph.constant(axis.origins[0])
+    for number, edge in enumerate(axis.edges, 1):
+        is_above = graph.apply("Greater", values, graph.constant(edge))
+        cell = graph.apply("Where", is_above, graph.constant(number), cell)
+        origin = graph.apply("Where", is_above, graph.constant(axis.origins[number]), origin)
+    position = graph.apply("Div", graph.apply("Sub", values, origin), graph.constant(axis.scale))
+    marks = [graph.apply("Equal", raw, graph.constant(code)) for code in axis.special]
+    for number, is_marked in enumerate(marks + [is_gap] * takes_gaps(model, feature), len(axis.origins)):
+        cell = graph.apply("Where", is_marked, graph.constant(number), cell)
+        position = graph.apply("Where", is_marked, graph.constant(0.0), position)
+    return cell, position
+
+
+def _transformed(graph: _Graph, transform: Transform, values: str) -> str:
+    arguments = list(map(graph.constant, transform.arguments))
+    if transform.function == "clip":
+        return _clipped(graph, values, *arguments)
+    if transform.function == "log1p":
+        values = graph.apply("Add", values, graph.constant(1.0))
+    operator = {"power": "Pow", "sqrt": "Sqrt"}.get(transform.function, "Log")
+    return _finite(graph, graph.apply(operator, values, *arguments))
+
+
+def _clipped(graph: _Graph, values: str, low: str, high: str, output: str = "") -> str:
+    """Runtimes differ on what Clip makes of NaN; a comparison with it is false everywhere."""
+    raised = graph.apply("Where", graph.apply("Less", values, low), low, values)
+    return graph.apply("Where", graph.apply("Greater", raised, high), high, raised, output=output)
 
 
 def _within(graph: _Graph, values: str, low: float, high: float) -> str:
@@ -170,10 +249,7 @@ def _category(graph: _Graph, model: Equation, feature: CategoryFeature, effect: 
 def _probability(graph: _Graph, margin: str, linear: bool) -> None:
     one = graph.constant(1.0)
     if linear:
-        # Runtimes differ on what Clip makes of NaN; a comparison with it is false everywhere.
-        zero = graph.constant(0.0)
-        raised = graph.apply("Where", graph.apply("Less", margin, zero), zero, margin)
-        graph.apply("Where", graph.apply("Greater", raised, one), one, raised, output=OUTPUT)
+        _clipped(graph, margin, graph.constant(0.0), one, OUTPUT)
     else:
         odds_against = graph.apply("Exp", graph.apply("Neg", margin))
         graph.apply("Div", one, graph.apply("Add", one, odds_against), output=OUTPUT)

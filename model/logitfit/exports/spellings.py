@@ -2,7 +2,9 @@
 
 import unicodedata
 
-from logitfit.inputs.schema import CategoryFeature
+import numpy as np
+
+from logitfit.inputs.schema import CategoryFeature, Feature
 from logitfit.model.records import Equation
 from logitfit.terms.expressions import Lookup, Slope
 from logitfit.values.levels import ANSWERS, TRUTHS, folded, is_number, value_text
@@ -17,6 +19,18 @@ def gap_effect(model: Equation, effect: Slope | Lookup) -> float | None:
 def unknown_effect(model: Equation, effect: Slope | Lookup) -> float | None:
     """Of a level, or a gap, that training never saw. None leaves the row with no score."""
     return effect.average if model.unknown == "average" else None
+
+
+def takes_gaps(model: Equation, feature: Feature) -> bool:
+    return bool(feature.missing_share) or model.unknown == "average"
+
+
+def codes_of(feature: CategoryFeature) -> Lookup:
+    """Gives a level's cell in the place of its effect."""
+    gap = len(feature.levels)
+    return Lookup(
+        levels=np.arange(gap, dtype=float), gap=gap if feature.missing_share else None, average=gap + 1
+    )
 
 
 def effect_by_text(feature: CategoryFeature, effect: Lookup, model: Equation) -> dict[str, float]:

@@ -11,9 +11,9 @@ from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.fit.folds import Splits, splits
-from logitfit.inputs.learn import learn_schema
 from logitfit.options import Hyperparameters, Spec, Start, Validation
 from logitfit.terms.encoding import INTERCEPT, Encoding
+from logitfit.terms.learning import learn_encoding
 from logitfit.values.columns import CategoryColumn, TrainingSet
 from logitfit.values.levels import value_text
 
@@ -71,10 +71,10 @@ def _reserve(training: TrainingSet, spec: Spec) -> None:
 
 def _encoding(training: TrainingSet, spec: Spec) -> Encoding:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
-    options, encoding = spec.hyperparameters, Encoding.plain(learn_schema(training, spec))
+    options, encoding = spec.hyperparameters, learn_encoding(training, spec)
     may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd)
     if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(encoding)):
-        return Encoding.plain(learn_schema(training, as_ridge(spec)))
+        return learn_encoding(training, as_ridge(spec))
     return encoding
 
 
@@ -135,18 +135,22 @@ def _check_names(encoding: Encoding, options: Hyperparameters) -> None:
     features = {feature.name for feature in encoding.schema.features}
     for option, names, known in [
         ("unpenalized", options.unpenalized, features),
-        ("bounds", options.bounds, features.union(encoding.names)),
+        (
+            "bounds",
+            options.bounds,
+            {*encoding.names, *(feature.name for feature, _ in encoding.categories())},
+        ),
     ]:
         if unknown := [name for name in names if name not in known]:
+            if unknown[0] in features:
+                raise InputError(
+                    f"bounds names {quoted(unknown[0])}, which is no term: use monotone, or a term's name."
+                )
             some = listed([feature.name for feature in encoding.schema.features])
             raise InputError(
                 f"{option} names {quoted(unknown[0])}, which is not a feature. The features are {some}."
             )
-    exempt = set(options.unpenalized)
-    if (
-        sum(encoding.schema.features[place].name in exempt for place in encoding.owners.tolist())
-        > MAX_HESSIAN_TERMS
-    ):
+    if encoding.made_from(set(options.unpenalized)).sum() > MAX_HESSIAN_TERMS:
         raise InputError(f"At most {MAX_HESSIAN_TERMS} terms can be unpenalized: name fewer features.")
 
 

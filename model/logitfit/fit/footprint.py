@@ -50,6 +50,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
     """The peak of `train` once `check` has given this encoding, and of writing the model as JSON."""
     options, validation, inputs = spec.hyperparameters, spec.validation, training.inputs
     rows, terms, design = len(training), len(encoding), _design_bytes(training, encoding)
+    design += rows * sum(term.row_bytes(placed.features) for term, placed in encoding.products)
     turns = options.estimator == "auto" and not options.penalized and is_wide(training, terms)
     has_path = options.penalty == "cv" or (turns and not options.uses_gd)
     path_folds = ((validation and validation.folds) or 5) if has_path else 0

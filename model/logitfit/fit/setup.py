@@ -57,8 +57,7 @@ class Setup:
     def penalized(self) -> Bools:
         penalized = np.arange(self.design.size) > 0
         if exempt := set(self.options.unpenalized):
-            by_input = np.array([feature.name not in exempt for feature in self.encoding.schema.features])
-            penalized[1:] = by_input[self.encoding.owners]
+            penalized[1:] = ~self.encoding.made_from(exempt)
         return penalized
 
     @cached_property
@@ -139,10 +138,8 @@ def family_of(options: Hyperparameters) -> FamilyName:
 
 
 def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Callable[[], None]) -> Setup:
-    options, blocks = (
-        spec.hyperparameters.in_force(),
-        encoding.encode(recode(encoding.schema, training.inputs), len(training)),
-    )
+    options = _with_monotone_bounds(spec, encoding).in_force()
+    blocks = encoding.encode(recode(encoding.schema, training.inputs), len(training))
     devices = runtime.choose_devices(spec.device, blocks.cells)
     if in_batches(training, options):
         # Each batch is too small for a card, and must wait for the last.
@@ -174,6 +171,19 @@ def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Ca
         growth = float(weight.sum())
         objective, total = replace(objective, weight=weight / growth), total * growth
     return Setup(training, spec, options, encoding, objective, spread, total)
+
+
+def _with_monotone_bounds(spec: Spec, encoding: Encoding) -> Hyperparameters:
+    """No column of a monotone input ever falls, so the signs of their coefficients decide."""
+    bounds = dict(spec.hyperparameters.bounds)
+    for term, _, features, span in encoding.placed if spec.monotone else ():
+        if direction := spec.monotone.get(features[0].name):
+            for name in encoding.names[span][: term.unmarked_width(features)]:
+                low, high = bounds.get(name, (None, None))
+                bounds[name] = (
+                    (max(low or 0, 0.0), high) if direction == "increasing" else (low, min(high or 0, 0.0))
+                )
+    return replace(spec.hyperparameters, bounds=bounds) if spec.monotone else spec.hyperparameters
 
 
 def _with_full_columns_dense(blocks: Blocks) -> Blocks:

@@ -63,8 +63,12 @@ def _null_loss(setup: Setup) -> float:
 
 
 def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, ChiSquareTest]:
-    tests = {}
-    for feature, span in setup.encoding.categories():
+    """For each term of a formula, or with none, for each category."""
+    tests, encoding = {}, setup.encoding
+    spans = {feature.name: span for feature, span in encoding.categories()}
+    for term, _, features, span in encoding.placed if setup.training.formula else ():
+        spans[term.label(features)] = span
+    for label, span in spans.items():
         terms = (
             span.start
             + 1
@@ -78,7 +82,7 @@ def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, Ch
         # With fewer clusters than levels, the covariance has too low a rank for any joint test.
         if rank == len(terms):
             independent = solve_triangular(factor, (theta[terms] / errors)[order - 1], "T")
-            tests[feature.name] = _chi_square(float(independent @ independent), len(terms))
+            tests[label] = _chi_square(float(independent @ independent), len(terms))
     return tests
 
 

@@ -11,7 +11,6 @@ from logitfit.errors import FitError, InputError, TooLargeError
 from logitfit.fit.feasibility import as_ridge
 from logitfit.fit.fitting import fit
 from logitfit.fit.folds import splits
-from logitfit.inputs.learn import learn_schema
 from logitfit.inputs.selection import recode
 from logitfit.metrics.measure import measure
 from logitfit.metrics.threshold import choose_threshold
@@ -19,7 +18,7 @@ from logitfit.model.metrics import Confusion, Metrics
 from logitfit.model.records import Equation, Estimator
 from logitfit.options import Spec, Validation
 from logitfit.scoring.margins import Effects
-from logitfit.terms.encoding import Encoding
+from logitfit.terms.learning import learn_encoding
 from logitfit.values.columns import TrainingSet
 
 
@@ -49,9 +48,7 @@ def validate(
     for index, (fitted, held_out) in enumerate(folds):
         part, here = training.take(fitted), report.part(index / len(folds), (index + 1) / len(folds))
         try:
-            found = fit(
-                part, spec, Encoding.plain(learn_schema(part, spec, in_fold=True)), here, in_fold=True
-            )
+            found = fit(part, spec, learn_encoding(part, spec, in_fold=True), here, in_fold=True)
         except TooLargeError:
             raise
         except (FitError, InputError) as error:

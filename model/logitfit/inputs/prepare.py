@@ -9,6 +9,7 @@ from logitfit.base.memory import reserve
 from logitfit.base.wording import counted, quoted
 from logitfit.data import Bools, Examples, Floats, Ints, Matrix
 from logitfit.errors import InputError
+from logitfit.inputs.formula import check_values
 from logitfit.inputs.labels import Target, choose_labels
 from logitfit.inputs.merging import with_spellings
 from logitfit.inputs.notes import gap_notes, ignored_notes
@@ -102,6 +103,8 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
         raise InputError(f"No rows are left to fit. {' '.join(notes)}")
     y, positive, negative = choose_labels(target, used, spec.positive)
     inputs = roles.inputs
+    if roles.formula and not isinstance(inputs, Matrix):
+        check_values(roles.formula, spec, inputs, roles.features, used)
     if used is not None:
         reserve(
             (inputs_bytes(inputs) + count * (9 + 8 * len(vectors))) * np.count_nonzero(used) / count, purpose
@@ -114,6 +117,7 @@ def prepare(examples: Examples, spec: Spec, limits: Limits = DEFAULT_LIMITS) -> 
     inputs, spellings, merges = with_spellings(inputs, roles, others, vectors.get("weight"))
     training = TrainingSet(
         inputs=inputs,
+        formula=roles.formula,
         y=y,
         positive=positive,
         negative=negative,
@@ -215,6 +219,8 @@ def _without_empty(inputs: Inputs, roles: Roles, spec: Spec, thinned: bool) -> I
             )
         if not empty:
             columns.append(column)
+        elif roles.formula and column.name in roles.formula.named:
+            raise InputError(f"Column {quoted(column.name)} has no values: remove it from the formula.")
         elif spec.features is None:
             roles.ignored[column.name] = "it has no values"
         else:

@@ -11,6 +11,8 @@ from logitfit.base.threads import map_large
 from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
+from logitfit.formula.expansion import Formula
+from logitfit.inputs.formula import formula_of, has_formula
 from logitfit.inputs.sizes import inputs_bytes, typing_bytes
 from logitfit.inputs.sources import Sources, no_such_column
 from logitfit.inputs.vectors import check_matrix
@@ -44,6 +46,7 @@ class Roles:
     named_categories: set[str] = field(default_factory=set)
     """Those whose levels the caller has vouched for, by naming them in `categorical` or `types`."""
     file: FileHabits = field(default_factory=FileHabits)
+    formula: Formula | None = None
 
 
 def preparing(rows: int, columns: int) -> str:
@@ -82,10 +85,16 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     columns = Sources(table)
     places, candidates = _candidates(columns, spec)
     categorical = {columns.index(name, "named in categorical") for name in spec.categorical}
-    size = typing_bytes(table, candidates, with_ignored=spec.features is not None or bool(categorical))
+    if formula := formula_of(columns, spec, candidates, places):
+        candidates = sorted(columns.index(name, "in the formula") for name in formula.columns)
+        categorical |= {columns.index(name, "in the formula") for name in formula.factors}
+    named = formula.named if formula else frozenset()
+    size = typing_bytes(
+        table, candidates, with_ignored=spec.features is not None or bool(categorical or named)
+    )
     size += typing_bytes(table, [*places.values()]) + 8 * table.num_rows * len(categorical)
     reserve(size, preparing(table.num_rows, len(candidates)))
-    roles = Roles([], {role: columns.at(index) for role, index in places.items()})
+    roles = Roles([], {role: columns.at(index) for role, index in places.items()}, formula=formula)
     sources = dict(
         zip(
             candidates,
@@ -95,7 +104,7 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     )
     if guess and spec.features is None:
         for index, source in list(sources.items()):
-            reason = source.facts.ignored
+            reason = source.name not in named and source.facts.ignored
             if reason and index not in categorical and not (reason == COUNTER and len(candidates) == 1):
                 roles.ignored[source.name] = reason
                 del sources[index]
@@ -131,6 +140,7 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
 def _check_keys(columns: Sources, roles: Roles, spec: Spec) -> None:
     """In training any key could be a column, so only a rare one that stands in for a common one is a slip."""
     named = {*spec.exclude, *(spec.features or ()), *(source.name for source in roles.sources.values())}
+    named |= roles.formula.named if roles.formula else set()
     for source in roles.features.values():
         for key, row in source.facts.slips:
             has_name, has_key = (
@@ -191,7 +201,9 @@ class _MatrixColumns:
 
 def matrix_table(matrix: Matrix) -> pa.Table:
     if isinstance(matrix.values, csr_array):
-        raise InputError("A sparse matrix holds only numbers: give each level a 0/1 column, or send a table.")
+        raise InputError(
+            "A sparse matrix holds only numbers, as they are. For categories or a formula, send a table."
+        )
     return pa.table([pa.array(column) for column in matrix.values.T], names=list(matrix.column_names))
 
 
@@ -203,11 +215,13 @@ def matrix_column(matrix: Matrix, index: int, name: str) -> Source:
 
 def matrix_roles(matrix: Matrix, spec: Spec, limits: Limits) -> Roles:
     check_matrix(matrix)
-    if spec.features is None and not (spec.exclude or spec.categorical or _role_names(spec)):
+    if spec.features is None and not (
+        spec.exclude or spec.categorical or has_formula(spec) or _role_names(spec)
+    ):
         return Roles(matrix)
     rows, width = matrix.values.shape
     reserve(inputs_bytes(matrix) + width * _NAME_BYTES, preparing(rows, width))
-    if spec.categorical:
+    if spec.categorical or has_formula(spec):
         return table_roles(matrix_table(matrix), spec, limits, guess=False)
     columns = _MatrixColumns(matrix)
     places, chosen = _candidates(columns, spec)

@@ -15,7 +15,8 @@ def pick_columns(schema: Schema, inputs: Inputs, indices: Sequence[int]) -> list
     """The features at `indices`. Only these columns of a sparse matrix become dense."""
     if not isinstance(inputs, Matrix):
         return [inputs[index] for index in indices]
-    values = inputs.values if len(indices) == len(schema.features) else inputs.values[:, np.array(indices)]
+    is_whole = list(indices) == list(range(len(schema.features)))
+    values = inputs.values if is_whole else inputs.values[:, np.array(indices)]
     by_feature = np.ascontiguousarray(values.T.toarray() if isinstance(values, csr_array) else values.T)
     return [NumberColumn(schema.features[i].name, row) for i, row in zip(indices, by_feature, strict=True)]
 

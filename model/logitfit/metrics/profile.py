@@ -13,6 +13,7 @@ from logitfit.metrics.bins import decile_edges, level_bins, number_bins
 from logitfit.model.metrics import Distribution, TrainingProfile
 from logitfit.model.records import Equation
 from logitfit.model.small_bins import FEWEST_ROWS, without_small
+from logitfit.scoring.explanations import contributions
 from logitfit.scoring.margins import Effects
 from logitfit.values.columns import CategoryColumn, Inputs, NumberColumn, TrainingSet, take_inputs
 
@@ -87,9 +88,10 @@ def profile_training(equation: Equation, training: TrainingSet, probabilities: F
     sample = _Sample(training, probabilities, size)
     inputs = recode(schema, sample.inputs)
     indices = _main_features(effects, inputs, sample)
-    features = []
+    features, moves = [], contributions(effects, inputs, len(sample.share)) if effects.pieces else None
     for index, column in zip(indices, pick_columns(schema, inputs, indices), strict=True):
-        feature, importance = schema.features[index], sample.deviation(effects.of(index, column))
+        feature = schema.features[index]
+        importance = sample.deviation(effects.of(index, column) if moves is None else moves[:, index])
         if isinstance(column, NumberColumn):
             features.append(sample.number(feature.name, column.values, importance))
         elif isinstance(feature, CategoryFeature):
@@ -125,7 +127,9 @@ def _main_features(effects: Effects, inputs: Inputs, sample: _Sample) -> list[in
             variance = share @ (values - share @ values) ** 2
         importance = np.abs(effects.slopes) * np.sqrt(variance)
     else:
-        importance = np.array([sample.deviation(effects.of(*pair)) for pair in enumerate(inputs)])
+        importance = np.array(
+            list(map(sample.deviation, contributions(effects, inputs, len(sample.share)).T))
+        )
     return sorted(np.argpartition(-importance, MAX_FEATURES)[:MAX_FEATURES].tolist())
 
 

@@ -76,7 +76,7 @@ class Statistics(Record):
     mcfadden_r2: float | None = None
     likelihood_ratio: ChiSquareTest | None = None
     wald: dict[str, ChiSquareTest] = field(default_factory=dict)
-    """A joint test for each categorical feature."""
+    """A joint test for each categorical feature, and for each term of a formula."""
     vif: dict[str, float] = field(default_factory=dict)
     """The variance inflation factor of each term."""
 
@@ -147,6 +147,8 @@ class Equation(Record):
 class Model(Equation):
     format_version: Literal[1, 2] = 2
     """1 only until `upgraded` has run."""
+    formula: str | None = None
+    """As it was sent or, for `auto`, as it was chosen."""
     estimator: Estimator
     hyperparameters: Hyperparameters
     validation: Validation | None = None

@@ -45,10 +45,11 @@ def rate_axis(title: str, values: Sequence[float] = (1.0,)) -> Axis:
 
 @dataclass(frozen=True)
 class Series:
-    mark: Literal["line", "dots", "rings", "steps", "guide"]
+    mark: Literal["line", "dots", "rings", "steps", "guide", "cells"]
     points: Sequence[tuple[float, float]]
     label: str = ""
     tone: Literal["main", "other"] = "main"
+    opacity: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,12 @@ class Chart:
             r = 3 if series.mark == "dots" else 5
             return "".join(
                 f"M{x - r} {y}a{r} {r} 0 1 0 {2 * r} 0a{r} {r} 0 1 0 {-2 * r} 0" for x, y in points
+            )
+        if series.mark == "cells":
+            return "".join(
+                f"M{self.across(x - 0.5)} {self.down(y - 0.5)}H{self.across(x + 0.5)}"
+                f"V{self.down(y + 0.5)}H{self.across(x - 0.5)}z"
+                for x, y in series.points
             )
         if series.mark == "steps":
             outline = "".join(f"V{y}H{x}" for x, y in points)

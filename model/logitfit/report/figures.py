@@ -108,16 +108,20 @@ def _day(days: float) -> str:
     return str(np.datetime64(int(min(max(days, -7e5), 29e5)), "D"))
 
 
+def value_axis(values: list[float], is_date: bool) -> Axis:
+    if not is_date:
+        return round_axis("", values)
+    axis = round_axis("", values, _day)
+    return Axis("", axis.low, axis.high, axis.ticks[1::2])
+
+
 def _by_value(bins: Distribution, is_date: bool) -> Chart:
     def points(rates: list[float | None]) -> list[tuple[float, float]]:
         pairs = zip(bins.means or [], rates[:-1], strict=False)
         return [(mean, rate) for mean, rate in pairs if mean is not None and rate is not None]
 
     fitted, observed = points(bins.fitted), points(bins.observed)
-    means = [mean for mean, _ in fitted]
-    x = round_axis("", means, _day) if is_date else round_axis("", means)
-    if is_date:
-        x = Axis("", x.low, x.high, x.ticks[1::2])
+    x = value_axis([mean for mean, _ in fitted], is_date)
     y = rate_axis("Positive", [rate for _, rate in fitted + observed])
     series = [Series("line", fitted), Series("dots", fitted, "fitted"), Series("rings", observed, "observed")]
     gaps = f"Gaps: {percent(bins.observed[-1])} observed, {percent(bins.fitted[-1])} fitted."

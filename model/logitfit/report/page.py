@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitfit.base.wording import counted
 from logitfit.model.records import Model
-from logitfit.report import figures, terms, wording
+from logitfit.report import figures, shapes, terms, wording
 from logitfit.report.verdict import findings
 
 _templates = Environment(
@@ -47,6 +47,8 @@ def render_report(model: Model, title: str, created: datetime | None = None) -> 
         performance=figures.performance_charts(model, metrics) if metrics else [],
         fit=figures.fit_charts(model),
         features=figures.feature_charts(model),
+        shapes=shapes.shape_charts(model),
+        pairs=shapes.pair_charts(model),
         settings=_settings(model),
     )
 
@@ -55,6 +57,7 @@ def _settings(model: Model) -> dict[str, str]:
     schema = model.schema
     settings = {
         "target": schema.target,
+        "formula": model.formula,
         "positive": model.positive,
         "weight": schema.weight,
         "weight_type": model.weight_type,

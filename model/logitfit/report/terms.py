@@ -10,6 +10,7 @@ from logitfit.data import Ints
 from logitfit.model.records import Model
 from logitfit.report.charts import Axis, round_axis
 from logitfit.report.wording import number
+from logitfit.terms.number import NumberTerm
 
 MAIN_TERMS = 30
 MOST_TERMS = 2000
@@ -49,10 +50,13 @@ def _by_influence(model: Model) -> Ints:
     size, shares = np.abs(model.beta), np.clip(model.encoding.means, 0, 1)
     influence = size * np.sqrt(shares * (1 - shares))
     importance = {bins.name: bins.importance for bins in model.profile.features}
-    places, firsts = np.unique(model.encoding.owners, return_index=True)
-    for place, first in zip(places.tolist(), firsts.tolist(), strict=True):
-        if (feature := model.schema.features[place]).type != "category":
-            influence[first] = importance.get(feature.name, 0.0)
+    for term, _, features, span in model.encoding.placed:
+        strengths = [importance.get(feature.name, 0.0) for feature in features]
+        if term.inputs is None:
+            influence[span] = strengths
+        elif any(feature.type != "category" for feature in features):
+            own = 1 if isinstance(term, NumberTerm) else span.stop - span.start
+            influence[span][:own] = min(strengths) / own
     return np.lexsort((-size, -influence))
 
 

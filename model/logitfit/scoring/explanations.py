@@ -12,12 +12,16 @@ NO_REASON = -1
 
 def baseline(effects: Effects) -> float:
     """The average training margin, any offset aside."""
-    return effects.equation.alpha + float(effects.averages.sum())
+    return (
+        effects.equation.alpha
+        + float(effects.averages.sum())
+        + sum(each.average for _, each in effects.pieces)
+    )
 
 
 def contributions(effects: Effects, inputs: Inputs, rows: int) -> Floats:
     """A row for each row and a column for each feature. With the baseline and offset, they sum to margins."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         if isinstance(inputs, Matrix):
             dense = inputs.values.toarray() if isinstance(inputs.values, csr_array) else inputs.values
             result: Floats = dense * effects.slopes
@@ -26,15 +30,17 @@ def contributions(effects: Effects, inputs: Inputs, rows: int) -> Floats:
             for index, column in enumerate(inputs):
                 result[:, index] = effects.of(index, column)
         result -= effects.averages
-    largest = np.finfo(float).max
-    np.clip(result, -largest, largest, out=result)
+        for (places, piecewise), effect in zip(effects.pieces, effects.of_pieces(inputs), strict=True):
+            for place in (sharing := set(places)):
+                result[:, place] += (effect - piecewise.average) / len(sharing)
+    np.nan_to_num(result, copy=False)
     return result
 
 
 def reasons(effects: Effects, inputs: Inputs, rows: int, count: int) -> Ints:
     """For each row, the features that most raise its score, strongest first, padded with NO_REASON."""
     count = min(count, len(effects.slopes))
-    if isinstance(inputs, Matrix) and isinstance(inputs.values, csr_array):
+    if isinstance(inputs, Matrix) and isinstance(inputs.values, csr_array) and not effects.pieces:
         return _sparse_reasons(effects, inputs.values, count)
     raised = contributions(effects, inputs, rows)
     strongest = np.argsort(-raised, axis=1, kind="stable")[:, :count]

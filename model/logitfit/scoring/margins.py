@@ -1,13 +1,18 @@
 """A row's margin: its log-odds, or in the linear family its unclipped probability."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from logitfit.base.caching import cached_property
 from logitfit.base.threads import map_large
 from logitfit.data import Floats, Ints, Matrix
+from logitfit.inputs.schema import CategoryFeature
+from logitfit.inputs.selection import pick_columns
 from logitfit.model.records import Equation
 from logitfit.terms.expressions import Lookup, Slopes
+from logitfit.terms.piecewise import Axis, Located, Piecewise
 from logitfit.values.columns import CategoryColumn, Column, Inputs, take_inputs
 
 # Short enough that the running sum stays in the processor's cache.
@@ -28,7 +33,18 @@ class Effects:
         """For each category, the effect of each code: its levels, a gap, and the average."""
         self.gaps: dict[int, float] = {}
         """For each number that had gaps in training, the effect of one."""
+        self.pieces: list[tuple[Sequence[int], Piecewise]] = []
+        """A formula's other terms, each with the places of its inputs."""
+        for index, feature in enumerate(equation.schema.features if equation.encoding.products else ()):
+            # An input that only those terms use adds nothing by itself.
+            if isinstance(feature, CategoryFeature):
+                self.tables[index] = np.zeros(len(feature.levels) + 2)
+            elif feature.missing_share:
+                self.gaps[index] = 0.0
         for places, expression in equation.encoding.lower(equation.beta):
+            if isinstance(expression, Piecewise):
+                self.pieces.append((places, expression))
+                continue
             if isinstance(expression, Slopes):
                 self.slopes, self.averages = expression.slopes, expression.averages
                 continue
@@ -55,6 +71,16 @@ class Effects:
             np.putmask(effect, np.isnan(effect), gap * scale)
         return effect
 
+    def of_pieces(self, inputs: Inputs, scale: float = 1.0) -> Iterator[Floats]:
+        """Each one's effect on each row."""
+        located: dict[tuple[int, Axis], Located] = {}
+        for places, piecewise in self.pieces:
+            keys = list(zip(places, piecewise.axes, strict=True))
+            for place, axis in keys:
+                if (place, axis) not in located:
+                    located[place, axis] = axis.locate(*pick_columns(self.equation.schema, inputs, [place]))
+            yield piecewise.at([located[key] for key in keys], scale)
+
     def margins(self, inputs: Inputs, offset: Floats | None = None, rows: int | None = None) -> Floats:
         """Always finite. `rows` is needed only for a model with no features."""
         shift = self.equation.alpha if offset is None else np.add(offset, self.equation.alpha, dtype=float)
@@ -77,9 +103,8 @@ class Effects:
             else:
                 # Unlike BLAS, einsum rounds a row the same way wherever it stands in the batch.
                 total = np.einsum("ij,j->i", inputs.values, slopes)
-            return total
-        first = inputs[0]
-        total = np.zeros(len(first.codes if isinstance(first, CategoryColumn) else first.values))
+            return sum(self.of_pieces(inputs, scale), total)
+        total = np.zeros(inputs[0].rows)
 
         @np.errstate(over="ignore", invalid="ignore")
         def add_block(start: int) -> None:
@@ -91,6 +116,11 @@ class Effects:
                 else:
                     # A gap here is rare, so it is left to the second pass rather than looked for.
                     block += column.values[rows] * self.slopes[index]
+            for effect in (
+                self.of_pieces([column.take(rows) for column in inputs], scale) if self.pieces else ()
+            ):
+                block += effect
 
-        map_large(add_block, range(0, len(total), _BLOCK_ROWS), len(total) * len(inputs))
+        cells = len(total) * (len(inputs) + 10 * len(self.pieces))
+        map_large(add_block, range(0, len(total), _BLOCK_ROWS), cells)
         return total

@@ -5,17 +5,21 @@ warning, it gives None, and the caller takes the general path, which holds all t
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from logitfit.data import Floats, Matrix
-from logitfit.inputs.schema import CategoryFeature
+from logitfit.inputs.schema import CategoryFeature, Feature
 from logitfit.scoring.margins import Effects
+from logitfit.terms.piecewise import Axis, Located, NumberAxis, horner
 from logitfit.values.columns import Inputs, NumberColumn
 from logitfit.values.levels import level_text
 
+# Past this many in all rows, whole columns are quicker.
+_MOST_PIECES = 1000
 _NUMBERS = {float, int}
 _WRITTEN_AS_IS = {str, int}
 _CELLS = {float, int, str, bool, type(None)}
@@ -29,7 +33,7 @@ class QuickScorer:
             feature.type != "date" for feature in schema.features
         )
         self._takes_names &= schema.spelling(schema.offset or "").unit != "percent"
-        self._takes_matrix = self._takes_names and not effects.tables and not schema.offset
+        self._takes_matrix = self._takes_names and not (effects.tables or effects.pieces or schema.offset)
         self._low, self._high = schema.usual_values
         with np.errstate(over="ignore"):
             self._never_overflows = 0 < np.abs(schema.usual_values * effects.slopes).sum() < 1e300
@@ -44,6 +48,7 @@ class QuickScorer:
             self._steps.append(
                 (feature.name, slope, levels, gap if feature.missing_share else None, low, high)
             )
+        self._pieces = _Pieces(effects) if effects.pieces else None
 
     def _margins(self, inputs: Inputs, values: Floats) -> Floats | None:
         """`values` has a row for each row of the inputs."""
@@ -84,7 +89,7 @@ class QuickScorer:
         )
 
     def named(self, rows: list[Any]) -> Floats | None:
-        if not self._takes_names:
+        if not self._takes_names or len(rows) * len(self._effects.pieces) > _MOST_PIECES:
             return None
         try:
             margins = [self._margin(row) for row in rows]
@@ -108,7 +113,45 @@ class QuickScorer:
                 total += gap
             else:
                 raise LookupError
+        if self._pieces:
+            total = self._pieces.added_to(total, row)
         offset = row[self._offset] if self._offset else 0.0
         if type(offset) not in _NUMBERS:
             raise LookupError
         return total + (offset + self._effects.equation.alpha)
+
+
+class _Pieces:
+    """A formula's other terms, for a row whose values have been checked."""
+
+    def __init__(self, effects: Effects) -> None:
+        features, numbers = effects.equation.schema.features, dict[tuple[int, Axis], int]()
+        self._terms = [
+            (
+                [numbers.setdefault(key, len(numbers)) for key in zip(places, each.axes, strict=True)],
+                each.by_cell,
+            )
+            for places, each in effects.pieces
+        ]
+        self._axes = [(features[place].name, _locator(features[place], axis)) for place, axis in numbers]
+
+    def added_to(self, total: float, row: dict[str, Any]) -> float:
+        located = [locate(row[name]) for name, locate in self._axes]
+        for axes, coefficients in self._terms:
+            positions = []
+            for axis in axes:
+                cell, position = located[axis]
+                coefficients = coefficients[cell]
+                positions.append(position)
+            total += horner(coefficients, positions)
+        return total
+
+
+def _locator(feature: Feature, axis: Axis) -> Callable[[Any], Located]:
+    if isinstance(axis, NumberAxis):
+        return axis.locate_one
+    assert isinstance(feature, CategoryFeature)
+    by_text = {level: (code, 0.0) for code, level in enumerate([*feature.levels, None])}
+    return lambda value: by_text[
+        None if value is None else str(value) if type(value) in _WRITTEN_AS_IS else level_text(value)
+    ]

@@ -10,6 +10,8 @@ from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError
+from logitfit.formula.transforms import domain_complaint, outside_domain
+from logitfit.inputs.selection import pick_columns
 from logitfit.inputs.sources import kept_columns
 from logitfit.model.records import Equation
 from logitfit.options import Unknown
@@ -17,6 +19,9 @@ from logitfit.scoring import explanations
 from logitfit.scoring.intervals import Intervals
 from logitfit.scoring.margins import Effects
 from logitfit.scoring.reader import Reader, Reading
+from logitfit.terms.piecewise import NumberAxis
+from logitfit.values.columns import NumberColumn
+from logitfit.values.source import Source
 
 MAX_WARNINGS = 20
 MAX_SPARSE_CONTRIBUTIONS = 10_000_000
@@ -88,9 +93,27 @@ class Scorer:
         for rows in self._pieces(batches, options):
             reserve(self._piece_bytes(rows, options), "Scoring these rows")
             reading = self.reader.read(rows, options.unknown or self.equation.unknown, done, options.discreet)
+            self._check_domains(reading, done)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
             done += reading.rows
+
+    @cached_property
+    def _transformed(self) -> list[tuple[int, NumberAxis]]:
+        axes = (pair for places, each in self.effects.pieces for pair in zip(places, each.axes, strict=True))
+        return [
+            (place, axis)
+            for place, axis in dict.fromkeys(axes)
+            if isinstance(axis, NumberAxis) and axis.transforms
+        ]
+
+    def _check_domains(self, reading: Reading, first_row: int) -> None:
+        for place, axis in self._transformed:
+            [column] = pick_columns(self.equation.schema, reading.inputs, [place])
+            assert isinstance(column, NumberColumn)
+            if (outside := outside_domain(column.values, axis.transforms, axis.special)).any():
+                source = Source(column.name, pa.array(column.values), first_row=first_row)
+                raise source.error(outside, f"{domain_complaint(column.name, axis.transforms)}: correct it.")
 
     def score(self, batches: Iterable[Rows], options: ScoreOptions) -> Iterator[Scores]:
         for rows, reading, _ in self.read(batches, options):
@@ -98,6 +121,12 @@ class Scorer:
 
     def cells_per_row(self, rows: Rows, options: ScoreOptions) -> int:
         """How many values scoring one row holds, beyond those that a sparse row brings."""
+        if self.effects.pieces:
+            return (
+                len(self.equation.beta)
+                if options.interval
+                else len(self.names) + 2 * len(self.effects.pieces)
+            )
         stays_sparse = is_sparse(rows) and not (options.explain or options.interval)
         return (options.reasons if stays_sparse else len(self.effects.slopes)) or 1
 

@@ -1,12 +1,14 @@
 """A model's terms side by side. Training, scoring and exports all take their columns from here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from logitfit.base.caching import cached_property
-from logitfit.data import Floats, Ints
+from logitfit.base.threads import map_large
+from logitfit.data import Bools, Floats
 from logitfit.inputs.schema import CategoryFeature, Feature, Schema
 from logitfit.inputs.selection import pick_columns
 from logitfit.terms.blocks import Block, Blocks
@@ -14,12 +16,14 @@ from logitfit.terms.category import CategoryTerm
 from logitfit.terms.expressions import Expression, Lookup, Slope, Slopes
 from logitfit.terms.matrix import MatrixTerm
 from logitfit.terms.number import NumberTerm
+from logitfit.terms.piecewise import Piecewise
+from logitfit.terms.product import ProductTerm
 from logitfit.terms.term import Term
 from logitfit.values.columns import Inputs
 
 INTERCEPT = "(intercept)"
 
-StoredTerm: TypeAlias = NumberTerm | CategoryTerm | MatrixTerm
+StoredTerm: TypeAlias = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm
 
 
 def plain_terms(schema: Schema) -> list[StoredTerm]:
@@ -68,13 +72,22 @@ class Encoding:
     def names(self) -> list[str]:
         return [name for each in self.placed for name in each.term.names(each.features)]
 
+    def made_from(self, inputs: Collection[str]) -> Bools:
+        """For each coefficient, whether it has no input but these."""
+        found = np.zeros(len(self), bool)
+        for term, _, features, span in self.placed:
+            among = [feature.name in inputs for feature in features]
+            found[span] = among if term.inputs is None else all(among)
+        return found
+
     @cached_property
-    def owners(self) -> Ints:
-        """For each coefficient, the place of its input in the schema."""
-        owners = np.zeros(len(self), int)
-        for each in self.placed:
-            owners[each.span] = each.places
-        return owners
+    def products(self) -> list[tuple[ProductTerm, Placed]]:
+        return [(each.term, each) for each in self.placed if isinstance(each.term, ProductTerm)]
+
+    @property
+    def piece_count(self) -> int:
+        """Of the coefficients that those lower to."""
+        return sum(term.coefficient_count(placed.features) for term, placed in self.products)
 
     def categories(self) -> Iterator[tuple[CategoryFeature, slice]]:
         """The inputs whose coefficients are one for each level."""
@@ -84,11 +97,14 @@ class Encoding:
 
     def encode(self, inputs: Inputs, rows: int) -> Blocks:
         """`inputs` are in the schema's order, with its codes for levels."""
-        blocks: list[Block] = []
-        for term, places, features, span in self.placed:
+
+        def encode(placed: Placed) -> Iterable[Block]:
+            term, places, features, span = placed
             values = inputs if term.inputs is None else pick_columns(self.schema, inputs, places)
-            blocks += term.encode(features, values, span.start + 1)
-        return Blocks.of(rows, 1 + len(self), blocks)
+            return list(term.encode(features, values, span.start + 1))
+
+        by_term = map_large(encode, self.placed, 10 * rows * len(self.products))
+        return Blocks.of(rows, 1 + len(self), chain.from_iterable(by_term))
 
     def lower(self, beta: Sequence[float]) -> Iterator[tuple[Sequence[int], Expression]]:
         """What each term adds to a margin, with the places of its inputs."""
@@ -98,12 +114,15 @@ class Encoding:
                 expression = term.lower(features, coefficients[span], self.means[span])
             yield places, expression
 
-    def lower_by_input(self, beta: Sequence[float]) -> Iterator[tuple[Feature, Slope | Lookup]]:
+    def lower_by_input(
+        self, beta: Sequence[float]
+    ) -> Iterator[tuple[list[Feature], Slope | Lookup | Piecewise]]:
+        """With a matrix's term taken apart."""
         for places, expression in self.lower(beta):
             if isinstance(expression, Slopes):
                 for place, slope, average in zip(
                     places, expression.slopes.tolist(), expression.averages.tolist(), strict=True
                 ):
-                    yield self.schema.features[place], Slope(slope=slope, average=average)
+                    yield [self.schema.features[place]], Slope(slope=slope, average=average)
             else:
-                yield self.schema.features[places[0]], expression
+                yield [self.schema.features[place] for place in places], expression

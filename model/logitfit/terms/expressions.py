@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from logitfit.data import Floats
+from logitfit.terms.piecewise import Piecewise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,4 +34,4 @@ class Slopes:
     averages: Floats
 
 
-Expression: TypeAlias = Slope | Lookup | Slopes
+Expression: TypeAlias = Slope | Lookup | Slopes | Piecewise

@@ -24,6 +24,14 @@ class Term(Record, ABC):
     def takes(self, features: Sequence[Any]) -> bool:
         """Whether they are of the number and the type that it reads."""
 
+    def label(self, features: Sequence[Any]) -> str:
+        """Of all its columns together."""
+        return ":".join(feature.name for feature in features)
+
+    def unmarked_width(self, features: Sequence[Any]) -> int:
+        """For a term of one number: how many columns come before those that mark gaps and special codes."""
+        return 1
+
     @abstractmethod
     def names(self, features: Sequence[Any]) -> list[str]:
         """Of its columns."""

@@ -8,6 +8,7 @@ import numpy as np
 from logitfit.base.caching import cached_property
 from logitfit.base.record import Label
 from logitfit.data import Bools, Floats, Ints, Matrix
+from logitfit.formula.expansion import Formula
 from logitfit.options import WeightType
 from logitfit.values.spelling import Mark, Range, Spelling
 
@@ -32,7 +33,11 @@ class NumberColumn:
             return self.known_total
         return float(np.einsum("i->", self.values, dtype=np.float64))  # Twice as fast as `sum`.
 
-    def take(self, rows: Ints) -> "NumberColumn":
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Ints | slice) -> "NumberColumn":
         return replace(self, values=self.values[rows], known_total=None, known_range=None)
 
 
@@ -44,7 +49,11 @@ class CategoryColumn:
     levels: list[str]
     """Canonical text: in the order of an ordered categorical, or else sorted."""
 
-    def take(self, rows: Ints) -> "CategoryColumn":
+    @property
+    def rows(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: Ints | slice) -> "CategoryColumn":
         return replace(self, codes=self.codes[rows])
 
 
@@ -83,6 +92,7 @@ class TrainingSet:
     """Checked rows, ready to fit: both labels occur, and every weight is above 0."""
 
     inputs: Inputs
+    formula: Formula | None = None
     y: Bools
     positive: Label = 1
     negative: Label = 0

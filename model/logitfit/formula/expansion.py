@@ -1,0 +1,166 @@
+"""Multiplies a formula out into its terms, as R's `terms` does."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from logitfit.formula.syntax import AUTO, Node, Place, Syntax, name_of, parse
+from logitfit.formula.variables import Variable, VariableReader
+
+MAX_ORDER = 6
+# Repeats count too, so that no formula is slow to refuse.
+_MOST_TERMS_BUILT = 100_000
+
+Product: TypeAlias = tuple[Variable, ...]
+_Terms: TypeAlias = dict[frozenset[Variable], None]
+
+
+class Outline(NamedTuple):
+    """What a formula says that does not depend on the data."""
+
+    target: str | None
+    offset: str | None
+    has_intercept: bool
+    has_dot: bool
+
+
+@dataclass(frozen=True)
+class Formula:
+    terms: list[Product]
+    """Main effects, then pairs, and so on. In each, variables stand in the order of their first use."""
+    factors: frozenset[str] = frozenset()
+    named: frozenset[str] = frozenset()
+    """The columns that it uses by name, and not only through `.`."""
+    is_auto: bool = False
+
+    @property
+    def columns(self) -> set[str]:
+        return {variable.column for term in self.terms for variable in term}
+
+
+def outline(text: str) -> Outline:
+    syntax = parse(text)
+    if syntax.left is not None and syntax.left.data != "name":
+        raise syntax.place(syntax.left).error("the left side must be the name of the target's column.")
+    expansion = _Expansion(syntax, lambda name, _: name, [])
+    if not _is_auto(syntax):
+        expansion.terms(syntax.right, is_top=True)
+    target = None if syntax.left is None else name_of(syntax.left)
+    return Outline(target, expansion.offset, expansion.has_intercept, expansion.has_dot or _is_auto(syntax))
+
+
+def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[str]) -> Formula:
+    """`dot` is the columns that `.` stands for."""
+    syntax = parse(text)
+    if _is_auto(syntax):
+        return Formula([(Variable(column, shape="s"),) for column in dot], is_auto=True)
+    expansion = _Expansion(syntax, column_named, dot)
+    found = sorted(expansion.terms(syntax.right, is_top=True), key=len)
+    order = {variable: place for place, variable in enumerate(expansion.variables)}
+    terms = [
+        tuple(expansion.variables[each] for each in sorted(term, key=order.__getitem__)) for term in found
+    ]
+    used = {variable.column for term in terms for variable in term}
+    return Formula(terms, frozenset(expansion.factors & used), frozenset(expansion.named & used))
+
+
+def _is_auto(syntax: Syntax) -> bool:
+    return syntax.right.data == "name" and syntax.right.children[0] == AUTO
+
+
+@dataclass
+class _Expansion:
+    syntax: Syntax
+    column_named: Callable[[str, Place], str]
+    dot: Sequence[str]
+    variables: dict[Variable, Variable] = field(default_factory=dict)
+    """Each as it was first written."""
+    factors: set[str] = field(default_factory=set)
+    named: set[str] = field(default_factory=set)
+    offset: str | None = None
+    has_intercept: bool = True
+    has_dot: bool = False
+    built: int = 0
+
+    def terms(self, node: Any, is_top: bool = False) -> _Terms:
+        """Only in the outermost sum can the intercept and an offset stand."""
+        if node.data == "sum" or is_top:
+            return self._sum(node.children if node.data == "sum" else [node], is_top)
+        if node.data == "product":
+            found = self.terms(node.children[0])
+            for operator, each in zip(node.children[1::2], node.children[2::2], strict=True):
+                right = self.terms(each)
+                if operator == "*":
+                    found = found | right | self._cross(found, right, each)
+                else:
+                    found = found | self._cross({frozenset().union(*found): None}, right, each)
+            return found
+        if node.data == "interaction":
+            found = self.terms(node.children[0])
+            for each in node.children[1:]:
+                found = self._cross(found, self.terms(each), each)
+            return found
+        if node.data == "power":
+            return self._power(node)
+        if node.data == "dot":
+            self.has_dot = True
+            self._count(len(self.dot), node)
+            return {self._term([Variable(column)]): None for column in self.dot}
+        variables = VariableReader(self.syntax, self.column_named).variables(node)
+        self.factors.update(variable.column for variable in variables if variable.is_factor)
+        self.named.update(variable.column for variable in variables)
+        return {self._term(variables): None}
+
+    def _term(self, variables: list[Variable]) -> frozenset[Variable]:
+        return frozenset(self.variables.setdefault(variable, variable) for variable in variables)
+
+    def _sum(self, children: list[Any], is_top: bool) -> _Terms:
+        found: _Terms = {}
+        adds = True
+        for child in children:
+            if isinstance(child, str):
+                adds = child == "+"
+            elif is_top and child.data == "number" and float(child.children[0]) in (0, 1):
+                self.has_intercept = adds == bool(float(child.children[0]))
+            elif is_top and adds and child.data == "call" and child.children[0] == "offset":
+                self._note_offset(child)
+            elif adds:
+                found.update(self.terms(child))
+            else:
+                for term in self.terms(child):
+                    found.pop(term, None)
+        return found
+
+    def _note_offset(self, node: Any) -> None:
+        arguments = node.children[1].children
+        if self.offset is not None or [each.data for each in arguments] != ["name"]:
+            raise self.syntax.place(node).error("there can be one offset, and it must be a column's name.")
+        self.offset = name_of(arguments[0])
+
+    def _power(self, node: Any) -> _Terms:
+        base, *sign, exponent = node.children
+        if sign or exponent.data != "number" or float(exponent.children[0]) not in range(1, MAX_ORDER + 1):
+            complaint = f"interactions go up to an order from 1 to {MAX_ORDER}. For a power, write I(x^2)."
+            raise self.syntax.place(exponent).error(complaint)
+        if base.data in ("name", "call"):
+            # R would drop the power without a word.
+            raise self.syntax.place(base).error(
+                "^ crosses terms, as in (a + b)^2. For a power, write I(x^2)."
+            )
+        found = once = self.terms(base)
+        for _ in range(int(float(exponent.children[0])) - 1):
+            found = self._cross(found, once, exponent)
+        return found
+
+    def _cross(self, left: _Terms, right: _Terms, node: Node) -> _Terms:
+        self._count(len(left) * len(right), node)
+        found = {one | other: None for one in left for other in right}
+        if max(map(len, found), default=0) > MAX_ORDER:
+            raise self.syntax.place(node).error(f"an interaction can have at most {MAX_ORDER} variables.")
+        return found
+
+    def _count(self, terms: int, node: Node) -> None:
+        self.built += terms
+        if self.built > _MOST_TERMS_BUILT:
+            complaint = f"this multiplies out to more than the limit of {_MOST_TERMS_BUILT:,} terms."
+            raise self.syntax.place(node).error(complaint)

@@ -1,0 +1,1 @@
+"""The ways in which a formula makes columns from one input."""
