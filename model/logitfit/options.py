@@ -1,15 +1,18 @@
 """What a caller can ask of a fit. A combination that is impossible on any data is refused here."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from logitfit.base.record import Label, Record
+from logitfit.data import Vector
 from logitfit.errors import InputError
 from logitfit.formula.expansion import Outline, outline
 
 MAX_FOLDS, MAX_SPECIAL_CODES = 100, 50
 
 WeightType = Literal["frequency", "sampling"]
+Direction = Literal["increasing", "decreasing"]
 Unknown = Literal["error", "average", "null"]
 
 
@@ -175,6 +178,24 @@ class Costs(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Scorecard(Record):
+    """So many `points` at `odds` to 1 against the positive label, and `pdo` more as those odds double."""
+
+    points: float = 600.0
+    odds: float = 50.0
+    pdo: float = 20.0
+
+    def __post_init__(self) -> None:
+        _require(
+            1e-9 <= self.odds <= 1e9 and 0 < self.pdo <= 1e9, "odds and pdo must be above 0, and at most 1e9."
+        )
+        _require(abs(self.points) <= 1e9, "points must be within ±1e9.")
+
+    def points_for(self, margins: Vector) -> Vector:
+        return self.points - self.pdo / math.log(2) * (margins + math.log(self.odds))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Spec(Record):
     """Everything about a fit but its data."""
 
@@ -183,11 +204,13 @@ class Spec(Record):
     positive: Label | None = None
     """The label whose probability is given. Implied for 0/1, -1/1, true/false, yes/no and y/n."""
     formula: str | None = None
-    """The terms in R's notation, as in `y ~ ns(age, 3) + plan * region`, or `auto` to have them chosen."""
+    """The terms in R's notation, as in `y ~ ns(age, 3) + plan * region`, or `auto` or `scorecard`."""
     special: dict[str, list[float]] = field(default_factory=dict)
     """Codes by column, such as 98 for "refused". Each gets a term of its own, and stays off the slope."""
-    monotone: dict[str, Literal["increasing", "decreasing"]] = field(default_factory=dict)
+    monotone: dict[str, Direction] = field(default_factory=dict)
     """Columns whose effect may only rise, or only fall."""
+    scorecard: Scorecard | None = None
+    """A scale of points, which `/predict` then adds."""
     features: list[str] | None = None
     """The columns to use. Default: all that have no other role, except dates and identifiers."""
     exclude: list[str] = field(default_factory=list)
@@ -203,8 +226,8 @@ class Spec(Record):
     """A column added to the log-odds, here and at scoring."""
     missing: Literal["indicator", "drop", "error"] = "indicator"
     """`indicator` fills a number with its mean and adds a 0/1 term, and gives a category a last level."""
-    unknown: Unknown = "error"
-    """The model's default at scoring, for a level that training never saw or an unexpected gap."""
+    unknown: Unknown | None = None
+    """The model's default for an unseen level or an unexpected gap: `error`, but see `s()`."""
     validation: Validation | None = None
     threshold: float | Literal["f1", "youden"] | Costs = 0.5
     """A label is positive above this probability. Tuned on held-out scores where there are any."""
@@ -223,6 +246,10 @@ class Spec(Record):
         _require(
             not self.monotone or self.hyperparameters.estimator in ("auto", "mle"),
             f'estimator "{self.hyperparameters.estimator}" cannot keep an effect monotone: use "auto".',
+        )
+        _require(
+            not self.scorecard or self.hyperparameters.estimator != "ols",
+            'scorecard scales log-odds, and estimator "ols" has none: drop one of them.',
         )
         if self.formula is not None:
             self._follow(outline(self.formula))

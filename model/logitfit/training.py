@@ -17,20 +17,24 @@ from logitfit.base.threads import map_large
 from logitfit.data import Examples
 from logitfit.engine import programs, runtime
 from logitfit.fit import findings
+from logitfit.fit.advice import advice
 from logitfit.fit.covariance import in_callers_units, uncertainty
 from logitfit.fit.feasibility import check
 from logitfit.fit.fingerprint import summarise
 from logitfit.fit.fitting import fit
 from logitfit.fit.footprint import reserve_fit
+from logitfit.fit.setup import Setup
 from logitfit.fit.statistics import statistics
 from logitfit.fit.validation import scores_of, validate
 from logitfit.inputs.learn import ranges_of
 from logitfit.inputs.prepare import prepare
 from logitfit.metrics.measure import measure
 from logitfit.metrics.profile import profile_training
+from logitfit.metrics.scorecard import scorecard_bins
 from logitfit.metrics.threshold import choose_threshold
 from logitfit.model.records import Model, ModelMetrics, Timings
-from logitfit.options import Spec
+from logitfit.options import Scorecard, Spec
+from logitfit.terms.wording import formula_of
 
 
 def train(
@@ -51,10 +55,11 @@ def train(
     main_share = 0.9 / (1 + (0 if spec.validation is None else spec.validation.folds or 1))
     fitted = fit(training, spec, encoding, report.part(0, main_share))
     setup, estimate, equation = fitted.setup, fitted.estimate, fitted.equation
+    training, encoding = setup.training, setup.encoding
     with runtime.fitting():
         found = uncertainty(setup, estimate)
     held_out = spec.validation and validate(
-        training, spec, spec.validation, estimate.estimator, report.part(main_share, 0.9, "validating")
+        training, setup.spec, spec.validation, estimate.estimator, report.part(main_share, 0.9, "validating")
     )
     compiling = programs.compile_seconds() - compiling_before
     fitting = max(0.0, time.perf_counter() - loaded - compiling)
@@ -74,21 +79,25 @@ def train(
     ]
     summary, ranges, metrics = map_large(call, steps, setup.design.blocks.cells)
     diagnostics = findings.diagnostics(fitted, scores)
+    profile = profile_training(equation, training, chances)
+    warnings = [*findings.warnings(fitted, diagnostics), *advice(fitted, metrics, profile, ranges)]
     return Model(
         schema=replace(encoding.schema, ranges=ranges),
         terms=equation.terms,
         family=equation.family,
         alpha=equation.alpha,
         beta=equation.beta,
-        formula=spec.formula,
+        formula=_formula(setup),
+        scorecard=spec.scorecard,
         estimator=estimate.estimator,
         positive=training.positive,
         negative=training.negative,
         threshold=float(threshold),
-        unknown=spec.unknown,
+        unknown=spec.unknown or "error",
         covariance=in_callers_units(setup, found) if found else None,
         hyperparameters=replace(
             setup.options,
+            bounds=spec.hyperparameters.bounds,
             penalty=float(estimate.penalty),
             covariance=found.kind if found else setup.options.covariance,
         ),
@@ -103,13 +112,23 @@ def train(
         metrics=ModelMetrics(train=metrics, validation=held_out.metrics if held_out else None),
         statistics=statistics(setup, estimate, found, metrics.log_loss),
         path=estimate.path,
-        profile=profile_training(equation, training, chances),
+        profile=profile,
+        bins=scorecard_bins(equation, training, spec.scorecard or Scorecard()),
         diagnostics=diagnostics,
-        warnings=findings.warnings(fitted, diagnostics) + (held_out.warnings if held_out else []),
+        warnings=warnings + (held_out.warnings if held_out else []),
         versions=_versions(),
         timings=Timings(
             load=loaded - began, compile=compiling, fit=fitting, total=time.perf_counter() - began
         ),
+    )
+
+
+def _formula(setup: Setup) -> str | None:
+    formula, sent = setup.training.formula, setup.spec.formula
+    return (
+        formula_of(setup.encoding)
+        if setup.encoding.shrunken and formula and (formula.recipe or not sent)
+        else sent
     )
 
 

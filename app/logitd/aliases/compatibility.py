@@ -17,6 +17,8 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
     ):
         if was != now or isinstance(was, bool) != isinstance(now, bool):
             yield f"its {role} label is {shorten(repr(now))}, not {shorten(repr(was))}"
+    if old.scorecard and old.scorecard != new.scorecard:
+        yield "its points are on another scale" if new.scorecard else "it gives no points"
     if old.schema.offset != new.schema.offset:
         was, now = (shorten(model.schema.offset or "none") for model in (old, new))
         yield f"its offset column is {now}, not {was}"
@@ -61,7 +63,10 @@ def _spelling_differences(column: str, old: Schema, new: Schema) -> Iterator[str
 
 
 def _feature_differences(old: Feature, new: Feature, model: Equation) -> Iterator[str]:
-    name, averages = _some([old.name]), model.unknown == "average"
+    name, averages = (
+        _some([old.name]),
+        model.unknown == "average" or (isinstance(new, CategoryFeature) and new.takes_unseen),
+    )
     if old.type != new.type:
         yield f"it reads {name} as a {new.type}, not a {old.type}"
     elif isinstance(old, CategoryFeature):
@@ -69,6 +74,8 @@ def _feature_differences(old: Feature, new: Feature, model: Equation) -> Iterato
             codes = Matcher(new.levels, model.schema.spelling(new.name)).codes(old.levels, unseen=-1)
             if lost := [level for level, code in zip(old.levels, codes, strict=True) if code < 0]:
                 yield f"it would refuse {_some(lost)} in {name}"
+            elif old.takes_unseen:
+                yield f"it would refuse new levels in {name}"
     elif isinstance(new, NumberFeature) and old.date_format not in (None, new.date_format):
         yield f"it spells the dates in {name} differently"
     if old.missing_share and not new.missing_share and not averages:

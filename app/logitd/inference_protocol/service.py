@@ -69,7 +69,7 @@ def infer(
     rows = _rows(served, request.inputs, decode_inputs(request.inputs, content[json_bytes:]), body.limits)
     # A tensor has no place for a row with no score.
     options = ScoreOptions(
-        unknown=parameters.unknown or ("average" if served.model.unknown == "average" else "error"),
+        unknown=parameters.unknown or ("error" if served.model.unknown == "null" else None),
         threshold=parameters.threshold,
         discreet=discreet,
     )

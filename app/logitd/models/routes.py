@@ -16,6 +16,7 @@ from logitd.registry.version import Version, model_of
 from logitd.services import ServicesDep
 from logitfit.base.memory import reserve
 from logitfit.coefficients import Coefficient, coefficient_table
+from logitfit.model.metrics import ScorecardBin
 from logitfit.scoring.curves import Curves, FeatureEffect
 
 router = APIRouter(prefix="/models", tags=["Models"])
@@ -86,6 +87,15 @@ def _write_effects(version: Version, first: int, count: int, level: float, works
     after = str(first + count) if first + count < len(curves.strongest) else None
     workspace.output.write(Page[FeatureEffect](items=items, next=after).model_dump_json().encode())
     return Outcome()
+
+
+@router.get("/{ref}/scorecard")
+def list_bins(services: ServicesDep, ref: RefPath, paging: PagingDep) -> Page[ScorecardBin]:
+    """The points of each bin. If training named no scale: 600 at odds of 50, and 20 as they double."""
+    if (bins := services.models.model(services.models.fetch(ref)).bins) is None:
+        raise Problem(422, 'This model has no table of bins and levels: train it with formula "scorecard".')
+    stop = paging.number + paging.limit
+    return Page(items=bins[paging.number : stop], next=str(stop) if stop < len(bins) else None)
 
 
 @router.delete("/{ref}", status_code=204)

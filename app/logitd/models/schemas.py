@@ -7,7 +7,7 @@ from logitd.registry.version import Version
 from logitfit.base.record import Label
 from logitfit.inputs.schema import Feature
 from logitfit.model import records as fitted
-from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
+from logitfit.options import Hyperparameters, Scorecard, Unknown, Validation, WeightType
 from logitfit.values.spelling import Mark, Spelling
 
 
@@ -39,6 +39,7 @@ class ModelReply(_Identity):
     warnings: list[str]
     formula: str | None
     """As it was sent or, for `auto`, as it was chosen."""
+    scorecard: Scorecard | None
     terms: list[str]
     beta: list[float]
     """One for each term, in the units of the data."""

@@ -71,6 +71,8 @@ def _fields(scores: Scores, served: Served) -> Iterator[tuple[str, bytes]]:
 
     yield "probabilities", numbers(scores.probabilities)
     yield "labels", _nulled(served.labels(scores.is_positive), scores.unscored)
+    if scores.points is not None:
+        yield "points", numbers(scores.points)
     if scores.bounds:
         yield from zip(("ci_low", "ci_high"), map(numbers, scores.bounds), strict=True)
     if scores.contributions is not None:

@@ -57,6 +57,8 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
         return None
     reply = served.head(threshold)
     reply.update(warnings=[], probabilities=scores.probabilities, labels=served.labels(scores.is_positive))
+    if scores.points is not None:
+        reply["points"] = scores.points
     return served.ref, orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
 
 

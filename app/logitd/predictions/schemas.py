@@ -58,6 +58,8 @@ class Prediction(BaseModel):
     probabilities: list[float | None]
     labels: list[Label | None]
     warnings: list[str]
+    points: list[float | None] | None = None
+    """If the model was trained with `scorecard`."""
     ci_low: list[float | None] | None = None
     ci_high: list[float | None] | None = None
     baseline: float | None = None

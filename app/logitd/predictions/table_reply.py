@@ -84,6 +84,8 @@ def _table(scores: Scores, served: Served) -> pa.Table:
         "probability": column(scores.probabilities),
         "label": served.label_array.take(column(scores.is_positive.view(np.int8))),
     }
+    if scores.points is not None:
+        columns["points"] = column(scores.points)
     if scores.bounds:
         columns["ci_low"], columns["ci_high"] = map(column, scores.bounds)
     if scores.contributions is not None:

@@ -25,9 +25,7 @@ def draw_sample(objective: Objective) -> Objective | None:
     if design.step > 1:
         return None
     # Gathering rows costs far more than skipping tiles, so fewer are affordable.
-    return _by_influence(
-        objective, int(max(least, min(affordable, 4e6 / max(8, design.dense_width)))), positive_share
-    )
+    return by_influence(objective, int(max(least, min(affordable, 4e6 / max(8, design.dense_width)))))
 
 
 def _is_typical(thinned: Objective, rarer_share: float) -> bool:
@@ -46,13 +44,13 @@ def _is_typical(thinned: Objective, rarer_share: float) -> bool:
     )
 
 
-def _by_influence(objective: Objective, wanted: int, positive_share: float) -> Objective:
+def by_influence(objective: Objective, wanted: int) -> Objective:
     """The rows that shape the Hessian most are the likeliest to be drawn.
 
     Those are heavy ones, those of the rarer label, and those far from the centre, which takes in rare levels
     and the tails of skewed columns.
     """
-    size = objective.design.size
+    size, positive_share = objective.design.size, objective.base_rate
     lengths, by_label = (
         np.append(size / 2, np.ones(size - 1)),
         1 + 1 / np.array([1 - positive_share, positive_share]),

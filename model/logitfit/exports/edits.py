@@ -28,7 +28,8 @@ def seal_of(model: Model) -> Seal:
     digest.update(
         (np.concatenate([[model.alpha], model.beta, model.encoding.means]) + 0.0).astype("<f8").tobytes()
     )
-    digest.update("".join(repr(term.bases) for term, _ in model.encoding.products).encode())
+    bases = (term.bases for term, _ in model.encoding.products)
+    digest.update("".join(map(repr, filter(None, [model.scorecard, *bases]))).encode())
     return Seal(equation=digest.hexdigest(), threshold=model.threshold)
 
 
@@ -53,6 +54,7 @@ def as_edited(model: Model, seal: Seal | None) -> Model:
         metrics=None,
         statistics=Statistics(),
         path=None,
+        bins=None,
         history=[],
         converged=False,
         profile=replace(model.profile, score=None, features=features),

@@ -17,7 +17,7 @@ from logitfit.exports.spellings import (
     effect_by_text,
     gap_effect,
     takes_gaps,
-    unknown_effect,
+    unseen_effect,
 )
 from logitfit.formula.transforms import Transform
 from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature
@@ -231,7 +231,7 @@ def _category(graph: _Graph, model: Equation, feature: CategoryFeature, effect: 
     by_text = effect_by_text(feature, effect, model)
     for number, result in effect_by_number(by_text, model.schema.spelling(feature.name).codes).items():
         by_text.setdefault(repr(number), result)
-    unknown = unknown_effect(model, effect)
+    unknown = unseen_effect(model, feature, effect)
     # LabelEncoder's own values are float32, so it gives a place in a table of doubles.
     places = graph.apply(
         "LabelEncoder",

@@ -21,6 +21,10 @@ def unknown_effect(model: Equation, effect: Slope | Lookup) -> float | None:
     return effect.average if model.unknown == "average" else None
 
 
+def unseen_effect(model: Equation, feature: CategoryFeature, effect: Lookup) -> float | None:
+    return effect.average if feature.takes_unseen else unknown_effect(model, effect)
+
+
 def takes_gaps(model: Equation, feature: Feature) -> bool:
     return bool(feature.missing_share) or model.unknown == "average"
 
@@ -38,7 +42,7 @@ def effect_by_text(feature: CategoryFeature, effect: Lookup, model: Equation) ->
     by_level = dict(zip(feature.levels, effect.levels.tolist(), strict=True))
     spelling = model.schema.spelling(feature.name)
     others = list(spelling.variants)
-    if spelling.any_case and model.unknown == "average":
+    if spelling.any_case and unseen_effect(model, feature, effect) is not None:
         # Here a spelling that the export lacks would get a wrong score, and not just none.
         others += [case(level) for level in by_level for case in (str.lower, str.upper, str.title)]
     by_word = {folded(level, True): value for level, value in by_level.items()}

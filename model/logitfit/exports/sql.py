@@ -15,7 +15,7 @@ from logitfit.exports.spellings import (
     effect_by_text,
     gap_effect,
     takes_gaps,
-    unknown_effect,
+    unseen_effect,
 )
 from logitfit.formula.transforms import Transform
 from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema
@@ -188,7 +188,7 @@ def _category(dialect: Dialect, model: Equation, feature: CategoryFeature, effec
         is_code = f"substr(ltrim({text}, '+-'), 1, 2) BETWEEN '00' AND '09'"
         numbers = _choose(value, {literal(number): literal(result) for number, result in by_number.items()})
         otherwise = f"CASE WHEN {readable} AND NOT {is_code} THEN {numbers} END"
-    if (unknown := unknown_effect(model, effect)) is not None:
+    if (unknown := unseen_effect(model, feature, effect)) is not None:
         otherwise = f"coalesce({otherwise}, {literal(unknown)})"
     return _choose(text, {dialect.string(key): literal(result) for key, result in by_text.items()}, otherwise)
 

@@ -29,7 +29,10 @@ def check(training: TrainingSet, spec: Spec) -> Encoding:
     _reserve(training, spec)
     options, encoding = spec.hyperparameters, _encoding(training, spec)
     _check_names(encoding, options)
-    _check_width(training, spec, len(encoding))
+    if encoding.shrunken:
+        _check_shrunken(options, len(encoding))
+    else:
+        _check_width(training, spec, len(encoding))
     class_weights(training, options)
     if training.offset is not None and (largest := np.abs(training.offset).max()) > _LARGEST_OFFSET:
         raise InputError(
@@ -72,7 +75,7 @@ def _reserve(training: TrainingSet, spec: Spec) -> None:
 def _encoding(training: TrainingSet, spec: Spec) -> Encoding:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
     options, encoding = spec.hyperparameters, learn_encoding(training, spec)
-    may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd)
+    may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd or encoding.shrunken)
     if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(encoding)):
         return learn_encoding(training, as_ridge(spec))
     return encoding
@@ -152,6 +155,25 @@ def _check_names(encoding: Encoding, options: Hyperparameters) -> None:
             )
     if encoding.made_from(set(options.unpenalized)).sum() > MAX_HESSIAN_TERMS:
         raise InputError(f"At most {MAX_HESSIAN_TERMS} terms can be unpenalized: name fewer features.")
+
+
+def _check_shrunken(options: Hyperparameters, terms: int) -> None:
+    for option, is_ruled_out in [
+        (f'estimator "{options.estimator}"', options.estimator != "auto"),
+        ('penalty "cv"', options.penalty == "cv"),
+        ("a chosen solver", options.uses_gd or options.solver != "auto"),
+        ("init", options.init != "zeros"),
+        ("a model with no intercept", not options.fit_intercept),
+    ]:
+        if is_ruled_out:
+            raise InputError(
+                f"s() and bins() estimate their own shrinkage, which rules out {option}: drop it."
+            )
+    if terms > MAX_HESSIAN_TERMS:
+        raise InputError(
+            f"A model with s() or bins() takes at most {MAX_HESSIAN_TERMS:,} terms, and this one has "
+            f"{terms:,}: use fewer features."
+        )
 
 
 def _check_width(training: TrainingSet, spec: Spec, terms: int) -> None:

@@ -19,6 +19,8 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
         return [] if chosen is None else setup.names(chosen)
 
     at_bound = setup.at_bound(estimate.theta)
+    for _, placed in setup.encoding.shrunken:  # A monotone shape is often flat somewhere.
+        at_bound[1:][placed.span] = False
     outside = None if fit.equation.is_logistic else np.count_nonzero((scores < 0) | (scores > 1))
     return Diagnostics(
         aliased=names(estimate.aliased),
@@ -32,7 +34,10 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
 def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     setup, options = fit.setup, fit.setup.options
     gappy = [feature for feature in setup.encoding.schema.features if feature.missing_share]
-    filled = [feature.name for feature in gappy if not isinstance(feature, CategoryFeature)]
+    shaped = {name for term, _ in setup.encoding.shrunken for name in term.inputs}
+    filled = [
+        each.name for each in gappy if not isinstance(each, CategoryFeature) and each.name not in shaped
+    ]
     levelled = [feature.name for feature in gappy if isinstance(feature, CategoryFeature)]
     leaks, ids = near_perfect_predictors(setup.training), identifiers(setup.training)
     remedy = "A weak prior keeps those terms finite."

@@ -12,8 +12,12 @@ from logitfit.fit.estimators.gradient_descent import fit_gradient_descent
 from logitfit.fit.estimators.likelihood import fit_likelihood
 from logitfit.fit.estimators.linear import fit_linear
 from logitfit.fit.estimators.penalized import fit_penalized
-from logitfit.fit.feasibility import is_wide
+from logitfit.fit.estimators.smooth import fit_smooth
+from logitfit.fit.fallback import fallback
+from logitfit.fit.feasibility import check, is_wide
+from logitfit.fit.footprint import reserve_fit
 from logitfit.fit.setup import Setup, family_of, set_up
+from logitfit.fit.smoothing.recipes import fit_recipe
 from logitfit.model.records import Equation
 from logitfit.options import Spec
 from logitfit.solvers.solution import Trace
@@ -41,12 +45,17 @@ def fit(
         with runtime.fitting():
             setup = set_up(training, spec, encoding, report.again)
             trace = Trace(setup.options.tol or 0, setup.options.max_iter or 1, report)
-            estimate = _estimate(setup, trace, in_fold)
+            setup, estimate = _estimate(setup, trace, in_fold)
     except DeviceError as error:
         if spec.device != "auto" or not runtime.cards():
             raise
         logging.getLogger(__name__).warning("Fitting on the CPU instead. %s", error)
         return fit(training, replace(spec, device="cpu"), encoding, report, in_fold)
+    if not in_fold and (request := fallback(setup, estimate)):
+        del setup, estimate
+        reserve_fit(*request, encoding := check(*request))
+        return fit(*request, encoding, report)
+    encoding = setup.encoding
     alpha, beta = setup.in_callers_units(estimate.theta)
     equation = Equation(
         schema=encoding.schema,
@@ -61,7 +70,15 @@ def fit(
     return Fit(setup, estimate, equation)
 
 
-def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
+def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> tuple[Setup, Estimate]:
+    """A recipe gives a new set-up, with the terms that it chose."""
+    if not setup.encoding.shrunken:
+        return setup, _without_shrunken_terms(setup, trace, in_fold)
+    is_recipe = setup.training.formula and setup.training.formula.recipe
+    return fit_recipe(setup, trace) if is_recipe else (setup, fit_smooth(setup, trace))
+
+
+def _without_shrunken_terms(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
     options = setup.options
     if options.uses_gd:
         return fit_gradient_descent(setup, trace)

@@ -51,7 +51,11 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
     options, validation, inputs = spec.hyperparameters, spec.validation, training.inputs
     rows, terms, design = len(training), len(encoding), _design_bytes(training, encoding)
     design += rows * sum(term.row_bytes(placed.features) for term, placed in encoding.products)
-    turns = options.estimator == "auto" and not options.penalized and is_wide(training, terms)
+    turns = (
+        options.estimator == "auto"
+        and not (options.penalized or encoding.shrunken)
+        and is_wide(training, terms)
+    )
     has_path = options.penalty == "cv" or (turns and not options.uses_gd)
     path_folds = ((validation and validation.folds) or 5) if has_path else 0
     covariances = 0 if options.penalized or turns or options.covariance == "none" else terms**2 // 2
@@ -62,7 +66,10 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
     held = COMPILING_BYTES + design + pages + rows * _ROW_BYTES + terms * _TERM_BYTES
 
     if terms <= MAX_HESSIAN_TERMS:
-        solving = hessian_bytes(terms) * (3 if options.estimator == "firth" else 1) + covariances * 2 * 16
+        solving = (
+            hessian_bytes(terms) * (3 if options.estimator == "firth" else 2 if encoding.shrunken else 1)
+            + covariances * 2 * 16
+        )
         solving += 8 * terms**2 * path_folds
     else:
         solved = _solved_terms(training, encoding)

@@ -19,8 +19,10 @@ from logitfit.fit.feasibility import class_weights, in_batches
 from logitfit.inputs.selection import recode
 from logitfit.options import Hyperparameters, Spec
 from logitfit.solvers.penalty import Penalty
+from logitfit.terms.bases.smooth import Bins
 from logitfit.terms.blocks import Blocks
 from logitfit.terms.encoding import INTERCEPT, Encoding
+from logitfit.terms.product import ProductTerm
 from logitfit.values.columns import TrainingSet
 
 _STRONGEST_PENALTY = 1e100
@@ -176,14 +178,15 @@ def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Ca
 def _with_monotone_bounds(spec: Spec, encoding: Encoding) -> Hyperparameters:
     """No column of a monotone input ever falls, so the signs of their coefficients decide."""
     bounds = dict(spec.hyperparameters.bounds)
-    for term, _, features, span in encoding.placed if spec.monotone else ():
-        if direction := spec.monotone.get(features[0].name):
+    for term, _, features, span in encoding.placed if spec.monotone or encoding.products else ():
+        basis = term.bases[0] if isinstance(term, ProductTerm) else None
+        if direction := basis.direction if isinstance(basis, Bins) else spec.monotone.get(features[0].name):
             for name in encoding.names[span][: term.unmarked_width(features)]:
                 low, high = bounds.get(name, (None, None))
                 bounds[name] = (
                     (max(low or 0, 0.0), high) if direction == "increasing" else (low, min(high or 0, 0.0))
                 )
-    return replace(spec.hyperparameters, bounds=bounds) if spec.monotone else spec.hyperparameters
+    return replace(spec.hyperparameters, bounds=bounds)
 
 
 def _with_full_columns_dense(blocks: Blocks) -> Blocks:

@@ -13,6 +13,7 @@ from logitfit.fit.covariance import Uncertainty, weights_are_counts
 from logitfit.fit.estimators.estimate import Estimate
 from logitfit.fit.setup import Setup
 from logitfit.model.records import ChiSquareTest, Statistics
+from logitfit.terms.product import ProductTerm
 
 
 def statistics(setup: Setup, estimate: Estimate, found: Uncertainty | None, log_loss: float) -> Statistics:
@@ -20,9 +21,8 @@ def statistics(setup: Setup, estimate: Estimate, found: Uncertainty | None, log_
     result = _likelihood(setup, estimate, log_loss) if setup.objective.family.is_logistic else Statistics()
     if found is None:
         return result
-    return replace(
-        result, wald=_wald_tests(setup, estimate.theta, found), vif=_inflation(setup, estimate, found)
-    )
+    inflation = {} if setup.encoding.shrunken else _inflation(setup, estimate, found)
+    return replace(result, wald=_wald_tests(setup, estimate.theta, found), vif=inflation)
 
 
 def _chi_square(statistic: float, df: int) -> ChiSquareTest:
@@ -42,8 +42,8 @@ def _likelihood(setup: Setup, estimate: Estimate, log_loss: float) -> Statistics
     testable = estimate.estimator == "mle" and slopes and not setup.options.bounds
     return replace(
         result,
-        aic=deviance + 2 * parameters,
-        bic=deviance + math.log(rows) * parameters,
+        aic=deviance + 2 * (parameters - estimate.curvature.shrinkage),
+        bic=deviance + math.log(rows) * (parameters - estimate.curvature.shrinkage),
         likelihood_ratio=_chi_square(null_deviance - deviance, slopes) if testable else None,
     )
 
@@ -67,7 +67,8 @@ def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, Ch
     tests, encoding = {}, setup.encoding
     spans = {feature.name: span for feature, span in encoding.categories()}
     for term, _, features, span in encoding.placed if setup.training.formula else ():
-        spans[term.label(features)] = span
+        if not (isinstance(term, ProductTerm) and term.is_shrunken):
+            spans[term.label(features)] = span
     for label, span in spans.items():
         terms = (
             span.start

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from logitfit.formula.syntax import AUTO, Node, Place, Syntax, name_of, parse
-from logitfit.formula.variables import Variable, VariableReader
+from logitfit.formula.syntax import RECIPES, Node, Place, Syntax, name_of, parse
+from logitfit.formula.variables import Shape, Variable, VariableReader
 
 MAX_ORDER = 6
 # Repeats count too, so that no formula is slow to refuse.
@@ -31,7 +31,8 @@ class Formula:
     factors: frozenset[str] = frozenset()
     named: frozenset[str] = frozenset()
     """The columns that it uses by name, and not only through `.`."""
-    is_auto: bool = False
+    recipe: str | None = None
+    """`auto` or `scorecard`, whose terms here are only those to start from."""
 
     @property
     def columns(self) -> set[str]:
@@ -43,17 +44,18 @@ def outline(text: str) -> Outline:
     if syntax.left is not None and syntax.left.data != "name":
         raise syntax.place(syntax.left).error("the left side must be the name of the target's column.")
     expansion = _Expansion(syntax, lambda name, _: name, [])
-    if not _is_auto(syntax):
+    if not (recipe := _recipe(syntax)):
         expansion.terms(syntax.right, is_top=True)
     target = None if syntax.left is None else name_of(syntax.left)
-    return Outline(target, expansion.offset, expansion.has_intercept, expansion.has_dot or _is_auto(syntax))
+    return Outline(target, expansion.offset, expansion.has_intercept, expansion.has_dot or bool(recipe))
 
 
 def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[str]) -> Formula:
     """`dot` is the columns that `.` stands for."""
     syntax = parse(text)
-    if _is_auto(syntax):
-        return Formula([(Variable(column, shape="s"),) for column in dot], is_auto=True)
+    if recipe := _recipe(syntax):
+        shape: Shape = "s" if recipe == "auto" else "bins"
+        return Formula([(Variable(column, shape=shape),) for column in dot], recipe=recipe)
     expansion = _Expansion(syntax, column_named, dot)
     found = sorted(expansion.terms(syntax.right, is_top=True), key=len)
     order = {variable: place for place, variable in enumerate(expansion.variables)}
@@ -64,8 +66,9 @@ def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[s
     return Formula(terms, frozenset(expansion.factors & used), frozenset(expansion.named & used))
 
 
-def _is_auto(syntax: Syntax) -> bool:
-    return syntax.right.data == "name" and syntax.right.children[0] == AUTO
+def _recipe(syntax: Syntax) -> str | None:
+    word = syntax.right.children[0]
+    return str(word) if syntax.right.data == "name" and word in RECIPES else None
 
 
 @dataclass

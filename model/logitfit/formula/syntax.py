@@ -10,7 +10,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from logitfit.base.wording import quoted
 from logitfit.errors import InputError
 
-AUTO = "auto"
+RECIPES = ("auto", "scorecard")
 MAX_LENGTH, MAX_DEPTH = 50_000, 20
 _NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 _GRAMMAR = rf"""
@@ -99,7 +99,9 @@ def name_of(node: Node) -> str:
 def written(name: str) -> str:
     """As a formula must spell it."""
     return (
-        name if re.fullmatch(_NAME, name) and name != AUTO else "`" + re.sub(r"([`\\])", r"\\\1", name) + "`"
+        name
+        if re.fullmatch(_NAME, name) and name not in RECIPES
+        else "`" + re.sub(r"([`\\])", r"\\\1", name) + "`"
     )
 
 

@@ -10,7 +10,8 @@ from logitfit.errors import InputError
 from logitfit.formula.syntax import Node, Place, Syntax, name_of, number_text
 from logitfit.formula.transforms import MAX_TRANSFORMS, Transform, labelled
 
-Shape = Literal["plain", "poly", "ns", "cut", "s"]
+Shape = Literal["plain", "poly", "ns", "cut", "s", "values", "bins"]
+SHRUNKEN = ("s", "values", "bins")
 _MOST = {"poly": 10, "ns": 50, "cut": 100}
 # Each function's arguments after the column, and an example.
 _FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
@@ -25,6 +26,8 @@ _FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "poly": (("degree",), "poly(x, 2)"),
     "ns": (("df",), "ns(x, 3)"),
     "s": ((), "s(x) or s(a, b)"),
+    "values": ((), "values(x)"),
+    "bins": ((), "bins(x)"),
 }
 
 
@@ -49,7 +52,7 @@ class Variable:
 
     @property
     def needs_numbers(self) -> bool:
-        return bool(self.transforms) or self.shape in _MOST
+        return bool(self.transforms) or self.shape in (*_MOST, "values")
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,9 @@ class VariableReader:
             if inner.transforms:
                 raise self._misuse(node)
             return replace(inner, is_factor=True)
-        if function in _MOST or function == "s":
+        if function == "values" and inner.transforms:
+            raise self._misuse(node)
+        if function in _MOST or function in SHRUNKEN:
             return replace(inner, shape=function, arguments=self._shape_arguments(function, *rest))  # type: ignore[arg-type]
         ends = tuple(min(max(self.number(each), -1e300), 1e300) for each in rest)
         if ends and ends[0] >= ends[1]:

@@ -38,6 +38,8 @@ class CategoryFeature(Record):
     """The weighted share of gaps in training. Above 0, they are a last level, `(missing)`."""
     reference: str | None = None
     """The level that has no term."""
+    takes_unseen: bool = False
+    """Whether an unseen level or an unexpected gap scores as the average, unless a request sets `unknown`."""
 
 
 def widened(training: Range) -> Range:

@@ -79,3 +79,18 @@ class TrainingProfile(Record):
     features: list[Distribution]
     fewest_rows: int = 0
     """A bin with fewer rows in the sample has no mean and no rates."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorecardBin(Record):
+    feature: str
+    bin: str
+    """A range, closed at its top; some levels; a special code; or the gaps."""
+    rows: float
+    rate: float | None = None
+    """Of positives. Like the next two, it is null for a bin of few rows."""
+    woe: float | None = None
+    """The weight of evidence: the log of its share of the negatives over its share of the positives."""
+    iv: float | None = None
+    """Its part of the feature's information value."""
+    points: float

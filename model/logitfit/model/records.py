@@ -8,11 +8,11 @@ from logitfit.base.record import Label, Record
 from logitfit.data import Floats
 from logitfit.families import FAMILIES, FamilyName
 from logitfit.inputs.schema import Schema
-from logitfit.model.metrics import Metrics, TrainingProfile
-from logitfit.options import Hyperparameters, Unknown, Validation, WeightType
+from logitfit.model.metrics import Metrics, ScorecardBin, TrainingProfile
+from logitfit.options import Hyperparameters, Scorecard, Unknown, Validation, WeightType
 from logitfit.terms.encoding import Encoding, StoredTerm
 
-Estimator = Literal["mle", "weak_prior", "penalized", "firth", "ols"]
+Estimator = Literal["mle", "weak_prior", "penalized", "smooth", "firth", "ols"]
 FORMAT_VERSION: Final = 2
 
 
@@ -129,6 +129,7 @@ class Equation(Record):
     unknown: Unknown = "error"
     """What an unseen level or an unexpected gap gets, unless a request says."""
     covariance: Covariance | None = None
+    scorecard: Scorecard | None = None
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -166,6 +167,8 @@ class Model(Equation):
     statistics: Statistics
     path: PenaltyPath | None = None
     profile: TrainingProfile
+    bins: list[ScorecardBin] | None = None
+    """If all its features are bins or levels."""
     diagnostics: Diagnostics
     warnings: list[str]
     versions: dict[str, str]

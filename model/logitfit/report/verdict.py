@@ -9,6 +9,7 @@ from logitfit.model.records import Model
 from logitfit.report.wording import number, shorten
 
 _ESTIMATORS = {
+    "smooth": "likelihood with shrunken shapes",
     "mle": "maximum likelihood",
     "weak_prior": "maximum likelihood with a weak prior on the separated terms",
     "penalized": "penalised likelihood, which gives no standard errors",

@@ -71,6 +71,14 @@ class Effects:
             np.putmask(effect, np.isnan(effect), gap * scale)
         return effect
 
+    def alone(self, index: int, column: Column) -> Floats:
+        """Of the terms that have no other input, less their average."""
+        total: Floats = self.of(index, column) - self.averages[index]
+        for places, piecewise in self.pieces:
+            if set(places) == {index}:
+                total += piecewise.at([axis.locate(column) for axis in piecewise.axes]) - piecewise.average
+        return total
+
     def of_pieces(self, inputs: Inputs, scale: float = 1.0) -> Iterator[Floats]:
         """Each one's effect on each row."""
         located: dict[tuple[int, Axis], Located] = {}

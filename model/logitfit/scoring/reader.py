@@ -57,8 +57,9 @@ class Reading:
 class Reader:
     """Keeps the look-ups that one schema needs."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, unknown: Unknown = "error") -> None:
+        """`unknown` is the default."""
+        self._schema, self._unknown = schema, unknown
         self._names = [feature.name for feature in schema.features]
         self._takes_matrix = not schema.has_gap_numbers and all(
             isinstance(feature, NumberFeature) for feature in schema.features
@@ -88,7 +89,7 @@ class Reader:
                 raise misspelt(source.name, key, row)
 
     def read(
-        self, rows: Rows, unknown: Unknown = "error", first_row: int = 0, discreet: bool = False
+        self, rows: Rows, unknown: Unknown | None = None, first_row: int = 0, discreet: bool = False
     ) -> Reading:
         if isinstance(rows, Matrix):
             return self._read_matrix(rows, unknown, first_row, discreet)
@@ -109,12 +110,14 @@ class Reader:
             if isinstance(feature, CategoryFeature):
                 columns.append(self._category(feature, source, unknown, reading))
             else:
-                columns.append(self._number(feature, source, unknown, reading))
+                columns.append(self._number(feature, source, unknown or self._unknown, reading))
         if self._schema.offset is not None:
             reading.offset = self._offset(sources.get(self._schema.offset, "the model's offset"))
         return reading
 
-    def _read_matrix(self, matrix: Matrix, unknown: Unknown, first_row: int, discreet: bool) -> Reading:
+    def _read_matrix(
+        self, matrix: Matrix, unknown: Unknown | None, first_row: int, discreet: bool
+    ) -> Reading:
         check_matrix(matrix, first_row)
         (rows, width), offset = matrix.values.shape, self._schema.offset
         if matrix.names is None:
@@ -173,7 +176,7 @@ class Reader:
                 self._number(NumberFeature(name=name, mean=0), source, "error", reading)
 
     def _category(
-        self, feature: CategoryFeature, source: Source, unknown: Unknown, reading: Reading
+        self, feature: CategoryFeature, source: Source, unknown: Unknown | None, reading: Reading
     ) -> Column:
         matcher, gap = self._matchers[feature.name], len(feature.levels)
         if source.facts.spelling.codes:
@@ -183,12 +186,13 @@ class Reader:
             found.codes
         )
         if codes.max(initial=0) >= gap:
+            default: Unknown = "average" if feature.takes_unseen else self._unknown
             unseen, gaps = codes == average, codes == gap
             if count := int(np.count_nonzero(unseen)):
                 reading.unseen[feature.name] = count
                 known = source.disclose(f" (it had {listed(feature.levels, 5)})")
-                reading.settle(source, unseen, f"a level that training never saw{known}", unknown)
-            _note_gaps(feature, source, gaps, unknown, reading)
+                reading.settle(source, unseen, f"a level that training never saw{known}", unknown or default)
+            _note_gaps(feature, source, gaps, unknown or default, reading)
         return CategoryColumn(feature.name, codes, feature.levels)
 
     def _number(self, feature: NumberFeature, source: Source, unknown: Unknown, reading: Reading) -> Column:

@@ -53,6 +53,7 @@ class Scores:
     unscored: Bools | None = None
     warnings: list[str] = field(default_factory=list)
     """Of this batch and those before it."""
+    points: Floats | None = None
     bounds: tuple[Floats, Floats] | None = None
     contributions: Floats | None = None
     reasons: Ints | None = None
@@ -63,7 +64,7 @@ class Scorer:
 
     def __init__(self, equation: Equation) -> None:
         self.equation = equation
-        self.reader = Reader(equation.schema)
+        self.reader = Reader(equation.schema, equation.unknown)
         self.effects = Effects(equation)
 
     @cached_property
@@ -92,7 +93,7 @@ class Scorer:
         warnings: list[str] = []
         for rows in self._pieces(batches, options):
             reserve(self._piece_bytes(rows, options), "Scoring these rows")
-            reading = self.reader.read(rows, options.unknown or self.equation.unknown, done, options.discreet)
+            reading = self.reader.read(rows, options.unknown, done, options.discreet)
             self._check_domains(reading, done)
             warnings = list(dict.fromkeys(warnings + reading.warnings))[:MAX_WARNINGS]
             yield rows, replace(reading, warnings=warnings) if warnings else reading, done
@@ -158,7 +159,11 @@ class Scorer:
 
     def scores_of(self, margins: Floats, options: ScoreOptions) -> Scores:
         fitted = self.equation.probabilities(margins)
-        return Scores(probabilities=fitted, is_positive=fitted > self.threshold(options.threshold))
+        scale = self.equation.scorecard
+        points = scale.points_for(margins.clip(-1e290, 1e290)) if scale else None
+        return Scores(
+            probabilities=fitted, is_positive=fitted > self.threshold(options.threshold), points=points
+        )
 
     def _score(self, rows: Rows, reading: Reading, options: ScoreOptions) -> Scores:
         scores = self.scores_of(margins := self.margins(reading), options)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.linalg.blas import daxpy, dtrsv
 
 from logitfit.data import Bools, Floats
 from logitfit.solvers.descent import Point, Proposal, Solver, step_size
 from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.quadratic import damped
 
 PAIRS = 10
 # A step this many times `tol` is not the last, so the way left needs no close estimate.
@@ -108,3 +110,14 @@ class Lbfgs(Solver):
         for move, change, curvature in pairs:
             vector = daxpy(move, vector, a=weights.pop() - float(change @ vector) / curvature)
         return vector
+
+
+def factorised(hessian: Floats, penalty: Penalty) -> tuple[Floats, float]:
+    """Cholesky's upper factor, and the least share of its curvature that a term has to itself."""
+    system, fixed = damped(hessian, penalty), np.flatnonzero(~penalty.free)
+    system[fixed], system[:, fixed], system[fixed, fixed] = 0, 0, 1
+    diagonal = system.diagonal().copy()
+    factor, failed = lapack.dpotrf(system.T, clean=False, overwrite_a=True)
+    if failed:
+        return np.diag(np.sqrt(diagonal)).T, 0.0
+    return factor, float((factor.diagonal() ** 2 / diagonal).min())

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from logitfit.base.caching import cached_property
 from logitfit.base.limits import MAX_HESSIAN_TERMS
@@ -12,10 +11,10 @@ from logitfit.engine.objective import Objective
 from logitfit.engine.sample import draw_sample
 from logitfit.solvers.descent import Point, Solver, descend, step_size
 from logitfit.solvers.head_start import head_start
-from logitfit.solvers.lbfgs import PAIRS, Lbfgs, Preconditioner
+from logitfit.solvers.lbfgs import PAIRS, Lbfgs, Preconditioner, factorised
 from logitfit.solvers.newton import ExactNewton, Newton
 from logitfit.solvers.penalty import Penalty
-from logitfit.solvers.quadratic import damped, minimize_quadratic
+from logitfit.solvers.quadratic import minimize_quadratic
 from logitfit.solvers.solution import Solution, Status, Trace
 from logitfit.solvers.wide import WideNewton, dense_rows, has_few_rows, step_work
 
@@ -160,12 +159,12 @@ class Minimizer:
         def preconditioner_at(theta: Floats, before: int) -> Preconditioner:
             if not before and self._kept_hessian is not None:
                 return Preconditioner(
-                    _factor(self._kept_hessian, penalty)[0], _STEPS_ON_A_KEPT_HESSIAN, False
+                    factorised(self._kept_hessian, penalty)[0], _STEPS_ON_A_KEPT_HESSIAN, False
                 )
             source = self.sample if self.sample and before < 2 else self.objective
             for rough in (True, False) if source.whole_gram.can_be_rough else (False,):
                 hessian = source.derivatives(theta, rough=rough)[2]
-                factor, least_pivot = _factor(hessian, penalty)
+                factor, least_pivot = factorised(hessian, penalty)
                 if least_pivot > _LEAST_ROUGH_PIVOT:
                     break
             self._kept_hessian = hessian if self.parent else None
@@ -201,14 +200,3 @@ def newton_step(objective: Objective, penalty: Penalty, theta: Floats) -> tuple[
     """The exact Hessian, and the step that it gives."""
     _, gradient, hessian = objective.derivatives(theta)
     return hessian, minimize_quadratic(hessian, gradient, theta, penalty) - theta
-
-
-def _factor(hessian: Floats, penalty: Penalty) -> tuple[Floats, float]:
-    """Cholesky's upper factor, and the least share of its curvature that a term has to itself."""
-    system, fixed = damped(hessian, penalty), np.flatnonzero(~penalty.free)
-    system[fixed], system[:, fixed], system[fixed, fixed] = 0, 0, 1
-    diagonal = system.diagonal().copy()
-    factor, failed = lapack.dpotrf(system.T, clean=False, overwrite_a=True)
-    if failed:
-        return np.diag(np.sqrt(diagonal)).T, 0.0
-    return factor, float((factor.diagonal() ** 2 / diagonal).min())

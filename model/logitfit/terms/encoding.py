@@ -84,6 +84,10 @@ class Encoding:
     def products(self) -> list[tuple[ProductTerm, Placed]]:
         return [(each.term, each) for each in self.placed if isinstance(each.term, ProductTerm)]
 
+    @cached_property
+    def shrunken(self) -> list[tuple[ProductTerm, Placed]]:
+        return [each for each in self.products if each[0].is_shrunken]
+
     @property
     def piece_count(self) -> int:
         """Of the coefficients that those lower to."""

@@ -16,20 +16,23 @@ from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
 from logitfit.formula.expansion import Product
 from logitfit.formula.transforms import transformed
-from logitfit.formula.variables import Variable
+from logitfit.formula.variables import SHRUNKEN, Variable
 from logitfit.inputs.learn import learn_schema
 from logitfit.inputs.schema import CategoryFeature, Schema
 from logitfit.inputs.selection import recode
 from logitfit.options import Spec
 from logitfit.terms.bases.curves import Line, NaturalSpline, Polynomial
+from logitfit.terms.bases.smooth import Bins, Hats
 from logitfit.terms.bases.steps import Cut, Levels, Marks
 from logitfit.terms.category import CategoryTerm
 from logitfit.terms.encoding import Encoding, StoredTerm
 from logitfit.terms.number import NumberTerm
 from logitfit.terms.product import MOST_COEFFICIENTS, ProductTerm, StoredBasis
+from logitfit.terms.shapes import Shapes
 from logitfit.values.columns import TrainingSet
 
 MAX_PRODUCT_COLUMNS = 20_000
+_PAIR_WIDTH = 8
 
 
 def learn_encoding(training: TrainingSet, spec: Spec, in_fold: bool = False) -> Encoding:
@@ -40,7 +43,18 @@ def learn_encoding(training: TrainingSet, spec: Spec, in_fold: bool = False) -> 
     schema = learn_schema(training, replace(spec, formula=None, hyperparameters=with_intercept), in_fold)
     learner = Learner(training, spec, schema)
     terms = learner.terms([term for term in training.formula.terms if learner.has_columns(term)])
-    return Encoding(schema, terms)
+    if not (encoding := Encoding(schema, terms)).shrunken:
+        return encoding
+    unshrunken = {
+        name
+        for term in terms
+        if not (isinstance(term, ProductTerm) and term.is_shrunken)
+        for name in term.inputs or ()
+    }
+    for feature in schema.features:
+        if isinstance(feature, CategoryFeature) and feature.name not in unshrunken:
+            feature.reference, feature.takes_unseen = None, spec.unknown is None
+    return encoding
 
 
 @dataclass
@@ -55,6 +69,7 @@ class Learner:
         assert not isinstance(inputs, Matrix)
         self.features: dict[str, Any] = {feature.name: feature for feature in self.schema.features}
         self.columns: dict[str, Any] = {column.name: column for column in inputs}
+        self.shapes = Shapes(self.training, self.spec, self.features, self.columns)
         rows = len(self.training)
         self.shares: Floats = np.broadcast_to(1 / rows, rows) if weight is None else weight / weight.sum()
 
@@ -67,8 +82,10 @@ class Learner:
             MAX_HESSIAN_TERMS
         ):
             raise _too_many(f"{count:,} interactions and functions", MAX_HESSIAN_TERMS)
-        terms = list(self._with_marks([self._term(*each) for each in self._coded(products)]))
-        return self._with_means([term for term in terms if self._width(term)])
+        terms = list(
+            self._with_marks([self._term(*each) for each in self._coded(_with_main_shapes(products))])
+        )
+        return self.with_means([term for term in terms if self._width(term)])
 
     def _coded(self, products: list[Product]) -> Iterator[tuple[Product, list[bool]]]:
         """Whether each factor drops a level: by R's rule, if an earlier term covers the rest of its own."""
@@ -92,6 +109,8 @@ class Learner:
         names = [variable.column for variable in product]
         for variable in product:
             self._check(variable, product)
+        if len(product) > 1 and product[0].shape == "s":
+            return ProductTerm(inputs=names, bases=[self.shapes.side(each, _PAIR_WIDTH) for each in product])
         if product == (Variable(name := names[0]),) and not self.spec.special.get(name):
             if not self._is_factor(product[0]):
                 return NumberTerm(inputs=(name,))
@@ -108,9 +127,17 @@ class Learner:
         )
         if is_category and variable.needs_numbers:
             raise variable.error(f"{variable.label()} needs numbers, and {name} is a category.")
+        is_pair = len({each.column for each in product}) == 2 and [each.shape for each in product] == [
+            "s",
+            "s",
+        ]
+        if variable.shape in SHRUNKEN and len(product) > 1 and not is_pair:
+            raise variable.error(
+                f"{variable.label()} cannot be crossed. For a pair of columns, write s(a, b)."
+            )
         if variable.column in self.spec.monotone:
             rises = all(transform.never_falls for transform in variable.transforms)
-            if len(product) > 1 or variable.shape in ("poly", "ns") or not rises:
+            if len(product) > 1 or variable.shape in ("poly", "ns", "values") or not rises:
                 term = ":".join(each.label() for each in product)
                 raise variable.error(f"{name} must be monotone, but {term} can turn. Use s() or cut().")
 
@@ -122,9 +149,14 @@ class Learner:
 
     def _new_basis(self, variable: Variable, drops: bool) -> StoredBasis:
         name, options = variable.column, self.spec.hyperparameters
+        if variable.shape in SHRUNKEN:
+            return self.shapes.main(variable)
         if isinstance(feature := self.features[name], CategoryFeature):
             return Levels(reference=feature.reference if drops else None)
-        common: dict[str, Any] = {"transforms": list(variable.transforms), "special": self._special(name)}
+        common: dict[str, Any] = {
+            "transforms": list(variable.transforms),
+            "special": self.shapes.special(variable),
+        }
         if variable.shape == "plain":
             return Line(**common)
         if variable.shape == "cut":
@@ -139,18 +171,22 @@ class Learner:
             (Polynomial if variable.shape == "poly" else NaturalSpline).learn(values, count), **common
         )
 
-    def _special(self, name: str) -> list[float]:
-        return sorted(set(map(float, self.spec.special.get(name, ()))))
-
     def _with_marks(self, terms: list[StoredTerm]) -> Iterator[StoredTerm]:
         """Gaps and special codes get their 0/1 columns once, after the first term of their input."""
-        marked = {term.inputs[0] for term in terms if isinstance(term, NumberTerm)}
+        marked = {
+            term.inputs[0]
+            for term in terms
+            if isinstance(term, NumberTerm)
+            or (isinstance(term, ProductTerm) and isinstance(term.bases[0], Hats | Bins))
+        }
         for term in terms:
             yield term
             for name in term.inputs or ():
                 if name not in marked and not isinstance(self.features[name], CategoryFeature):
                     marked.add(name)
-                    yield ProductTerm(inputs=[name], bases=[Marks(special=self._special(name))])
+                    yield ProductTerm(
+                        inputs=[name], bases=[Marks(special=self.shapes.special(Variable(name)))]
+                    )
 
     def _features_of(self, term: StoredTerm) -> list[Any]:
         return [self.features[name] for name in term.inputs or ()]
@@ -158,7 +194,7 @@ class Learner:
     def _width(self, term: StoredTerm) -> int:
         return math.prod(term.widths(self._features_of(term))) if isinstance(term, ProductTerm) else 1
 
-    def _with_means(self, terms: list[StoredTerm]) -> list[StoredTerm]:
+    def with_means(self, terms: list[StoredTerm]) -> list[StoredTerm]:
         products = [(term, self._features_of(term)) for term in terms if isinstance(term, ProductTerm)]
         if (width := sum(self._width(term) for term, _ in products)) > MAX_PRODUCT_COLUMNS:
             raise _too_many(f"{width:,} terms of interactions and functions", MAX_PRODUCT_COLUMNS)
@@ -177,6 +213,13 @@ class Learner:
             )
 
         return map_large(with_means, terms, 10 * rows * len(products))
+
+
+def _with_main_shapes(products: list[Product]) -> list[Product]:
+    """A pair holds no main effect, so a column that has no term of its own gets a shape."""
+    alone = {term[0].column for term in products if len(term) == 1}
+    paired = (each for term in products for each in term if each.shape == "s" and each.column not in alone)
+    return sorted([*products, *((each,) for each in dict.fromkeys(paired))], key=len)
 
 
 def _too_many(found: str, limit: int) -> InputError:

@@ -58,8 +58,9 @@ class NumberAxis(NamedTuple):
         else:
             cells = np.searchsorted(self.edges, values)
         cells[np.isnan(values)] = self.cells - 1
-        for cell, code in enumerate(self.special, len(self.origins)):
-            cells[raw == code] = cell
+        if self.special:
+            nearest = np.searchsorted(self.special[:-1], raw)
+            np.putmask(cells, np.take(self.special, nearest) == raw, len(self.origins) + nearest)
         if not self.degree:
             return cells, 0.0
         with np.errstate(over="ignore", invalid="ignore"):

@@ -13,13 +13,16 @@ from logitfit.data import Floats
 from logitfit.formula.expansion import MAX_ORDER
 from logitfit.terms.bases.basis import Entries, NumberBasis, Pieces
 from logitfit.terms.bases.curves import Line, NaturalSpline, Polynomial
+from logitfit.terms.bases.smooth import Bins, CommonValues, Groups, Hats
 from logitfit.terms.bases.steps import Cut, Levels, Marks
 from logitfit.terms.blocks import Block, Dense, Sparse
 from logitfit.terms.piecewise import Piecewise
 from logitfit.terms.term import Term
 from logitfit.values.columns import Column
 
-StoredBasis: TypeAlias = Line | Polynomial | NaturalSpline | Levels | Cut | Marks
+StoredBasis: TypeAlias = (
+    Line | Polynomial | NaturalSpline | Levels | Cut | Marks | Hats | CommonValues | Bins | Groups
+)
 
 MOST_COEFFICIENTS = 1 << 20
 """Of the piecewise polynomials that the terms of one model lower to."""
@@ -35,6 +38,10 @@ class ProductTerm(Term):
     bases: list[StoredBasis]
     """One for each input."""
     column_means: list[float] = field(default_factory=list)
+
+    @property
+    def is_shrunken(self) -> bool:
+        return self.bases[0].is_smooth
 
     def takes(self, features: Sequence[Any]) -> bool:
         pairs = list(zip(self.bases, features, strict=False))

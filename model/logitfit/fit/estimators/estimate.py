@@ -16,6 +16,8 @@ class Curvature:
     theta: Floats
     information: Floats
     """The Hessian of the mean loss, and of the prior if there is one."""
+    shrinkage: float = 0.0
+    """How many fewer the effective coefficients are than the real ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,8 @@ class Estimate:
     curvature: Curvature | None = None
     penalty: float = 0.0
     path: PenaltyPath | None = None
+    strengths: dict[tuple[str, str], float] = field(default_factory=dict)
+    """Of the shrunken terms' priors."""
     shortfall: str | None = None
     """Says what did not converge, in a fit that still gives a model."""
     warnings: list[str] = field(default_factory=list)

@@ -42,7 +42,7 @@ class Pieces(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             values = horner(self.coefficients.take(cells, axis=2), [positions])
         found = Entries(np.asarray(self.columns.take(cells, axis=1)), values)
-        if (averaged := self.averaged.take(cells)).any():
+        if len(self.means) and (averaged := self.averaged.take(cells)).any():
             more = self.at_means(averaged)
             return Entries(np.vstack([found.columns, more.columns]), np.vstack([values, more.values]))
         return found
@@ -82,14 +82,23 @@ class Basis(Record, ABC):
         """One for each column, to tell them apart."""
 
     @abstractmethod
-    def pieces(self, feature: Any) -> Pieces: ...
+    def new_pieces(self, feature: Any) -> Pieces: ...
+
+    def pieces(self, feature: Feature) -> Pieces:
+        """A basis belongs to one feature, so they are worked out once."""
+        if "_pieces" not in vars(self):
+            vars(self)["_pieces"] = self.new_pieces(feature)
+        found: Pieces = vars(self)["_pieces"]
+        return found
 
     def with_means(self, feature: Feature, column: Any, shares: Floats) -> Self:
         pieces = self.pieces(feature)
         located = pieces.axis.locate(column)
         shares = shares * ~pieces.averaged.take(located[0])
         means = pieces.entries(located).means(shares / (shares.sum() or 1), len(self.suffixes(feature)))
-        return replace(self, means=means.tolist())
+        basis = replace(self, means=means.tolist())
+        vars(basis)["_pieces"] = pieces._replace(means=means)
+        return basis
 
 
 class Intervals(NamedTuple):
@@ -128,7 +137,7 @@ class NumberBasis(Basis):
         marks = [*map(number_text, self.special), *[MISSING] * bool(feature.missing_share)]
         return self.own_suffixes() + marks * self.has_marks
 
-    def pieces(self, feature: NumberFeature) -> Pieces:
+    def new_pieces(self, feature: NumberFeature) -> Pieces:
         edges, origins, scale, own = self.intervals()
         powers, width, intervals = own.shape
         axis = NumberAxis((*self.transforms,), (*edges,), (*origins,), scale, (*self.special,), powers - 1)

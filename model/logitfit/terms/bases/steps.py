@@ -6,10 +6,27 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from logitfit.data import Floats
 from logitfit.formula.syntax import number_text
 from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, NumberFeature
 from logitfit.terms.bases.basis import Basis, Intervals, NumberBasis, Pieces, are_rising
 from logitfit.terms.piecewise import LevelAxis
+
+Coding = Literal["all", "contrasts", "steps"]
+"""Each range or knot has a column; or each but the lowest; or each of those has one that stays 1 above it."""
+
+
+def coded(count: int, coding: Coding) -> Floats:
+    """Each column's value in each range, or at each knot."""
+    return (np.tri(count).T if coding == "steps" else np.eye(count))[coding != "all" :]
+
+
+def range_names(edges: list[float], coding: Coding) -> list[str]:
+    texts = list(map(number_text, edges))
+    if coding == "steps":
+        return [f"above {edge}" for edge in texts]
+    between = (f"{low} to {high}" for low, high in pairwise(texts))
+    return ([f"up to {texts[0]}", *between, f"above {texts[-1]}"] if texts else ["any"])[coding != "all" :]
 
 
 def all_levels(feature: CategoryFeature) -> list[str]:
@@ -41,7 +58,7 @@ class Levels(Basis):
     def suffixes(self, feature: CategoryFeature) -> list[str]:
         return [level for level in all_levels(feature) if level != self.reference]
 
-    def pieces(self, feature: CategoryFeature) -> Pieces:
+    def new_pieces(self, feature: CategoryFeature) -> Pieces:
         column_of = {level: column for column, level in enumerate(self.suffixes(feature))}
         return level_pieces(feature, [column_of.get(level, -1) for level in all_levels(feature)], self.means)
 
@@ -50,8 +67,7 @@ class Levels(Basis):
 class Cut(NumberBasis):
     kind: Literal["cut"] = "cut"
     edges: list[float]
-    coding: Literal["all", "contrasts", "steps"] = "contrasts"
-    """Each range has a column; or each but the lowest; or each edge has one, for all values above it."""
+    coding: Coding = "contrasts"
 
     def takes(self, feature: Feature) -> bool:
         return super().takes(feature) and are_rising(self.edges, 1)
@@ -61,15 +77,10 @@ class Cut(NumberBasis):
 
     def intervals(self) -> Intervals:
         count = len(self.edges) + 1
-        columns = np.tri(count).T if self.coding == "steps" else np.eye(count)
-        return Intervals(self.edges, [0.0] * count, 1.0, columns[None, self.coding != "all" :])
+        return Intervals(self.edges, [0.0] * count, 1.0, coded(count, self.coding)[None])
 
     def own_suffixes(self) -> list[str]:
-        edges = list(map(number_text, self.edges))
-        if self.coding == "steps":
-            return [f"above {edge}" for edge in edges]
-        ranges = [f"up to {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges))]
-        return [*ranges, f"above {edges[-1]}"][self.coding != "all" :]
+        return range_names(self.edges, self.coding)
 
 
 @dataclass(frozen=True, kw_only=True)

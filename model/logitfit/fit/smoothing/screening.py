@@ -1,0 +1,166 @@
+"""Finds the pairs and the common values that would add most to a fit of main effects, from its residuals."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from logitfit.data import Floats, Ints
+from logitfit.fit.smoothing.priors import centred, side_covariance
+from logitfit.formula.variables import Variable
+from logitfit.inputs.schema import CategoryFeature
+from logitfit.terms.learning import Learner
+from logitfit.terms.product import ProductTerm
+
+MOST_COLUMNS = 64
+"""Only the strongest are tried."""
+_MOST_PAIRS, _GRID = 30, 14
+_TERMS_IN_ALL, _TERMS_A_ROOT_ROW, _LEAST_ROOM = 1000, 50, 100
+# The variances that a term's effects may have, and how many pairs are expected to have each.
+_VARIANCES = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1])
+_PRIOR_PAIRS = np.array([3, 1, 0.5, 0.25, 0.1, 0.1, 0.1])
+# In log likelihood.
+_LEAST_GAIN_OF_VALUES, _PRICE_OF_A_PAIR, _LEAST_PRICE_OF_A_TERM = 3.0, 0.55, 0.005
+
+
+class Candidate(NamedTuple):
+    term: ProductTerm
+    variance: float
+
+
+class _Side(NamedTuple):
+    cells: Ints
+    """Each row's nearest knot, or its level."""
+    shapes: Floats
+    """The prior's eigenfunctions, by cell, the smoothest first."""
+    widths: Ints
+    """How many columns it takes to hold the first so many of them."""
+
+
+@dataclass
+class Screen:
+    learner: Learner
+    rows: Ints | slice
+    residuals: Floats
+    weights: Floats
+    """The IRLS weights. Like the residuals, they are of `rows` and count a row as 1."""
+
+    def candidates(self, variables: list[Variable], terms: int) -> list[Candidate]:
+        """For a model that has this many terms already."""
+        most = min(_TERMS_IN_ALL, _TERMS_A_ROOT_ROW * math.sqrt(self.learner.shapes.rarer_rows))
+        room, found = max(most - terms, _LEAST_ROOM), list[Candidate]()
+        for _, width, candidate in sorted(self._common_values(variables), key=lambda each: -each[0]):
+            if width <= room / 2:
+                room -= width
+                found.append(candidate)
+        return found + (self._pairs(variables, room) if len(variables) > 1 else [])
+
+    def _common_values(self, variables: list[Variable]) -> Iterator[tuple[float, int, Candidate]]:
+        learner, shapes = self.learner, self.learner.shapes
+        for variable in variables:
+            feature = learner.features[name := variable.column]
+            if (
+                isinstance(feature, CategoryFeature)
+                or len(shapes.tally(variable).values) <= shapes.most_knots
+            ):
+                continue
+            if width := len((basis := shapes.common_values(variable)).special):
+                cells, _ = basis.pieces(feature).axis.locate(learner.columns[name].take(self.rows))
+                scores, information = (
+                    np.bincount(cells, each, width + 2)[1:-1].astype(float)
+                    for each in (self.residuals, self.weights)
+                )
+                if (gains := _evidence(scores, information)).max() > _LEAST_GAIN_OF_VALUES:
+                    yield (
+                        gains.max(),
+                        width,
+                        Candidate(ProductTerm(inputs=[name], bases=[basis]), _VARIANCES[gains.argmax()]),
+                    )
+
+    def _side(self, variable: Variable) -> _Side:
+        feature, column = (
+            self.learner.features[variable.column],
+            self.learner.columns[variable.column].take(self.rows),
+        )
+        basis = self.learner.shapes.side(variable, _GRID).with_means(
+            feature, column, self.weights / self.weights.sum()
+        )
+        pieces = basis.pieces(feature)
+        columns, values = pieces.entries(pieces.axis.locate(column))
+        # Special codes past the grid's size share its last cell.
+        width = min(len(basis.means), _GRID)
+        cells = np.take_along_axis(columns, values.argmax(axis=0)[None], axis=0)[0].clip(max=width - 1)
+        shares = np.bincount(cells, self.weights, width) / self.weights.sum() + 1e-12
+        covariance = centred(side_covariance(basis)[:width, :width], shares)
+        variances, vectors = np.linalg.eigh(covariance * np.sqrt(np.outer(shares, shares)))
+        shapes = (vectors * np.sqrt(variances.clip(min=0) / shares[:, None]))[:, :0:-1]
+        least = 3 + (not isinstance(feature, CategoryFeature) and feature.missing_share > 0)
+        return _Side(cells, np.pad(shapes, (0, _GRID - width)), np.arange(2, _GRID + 1).clip(least, width))
+
+    def _pairs(self, variables: list[Variable], room: float) -> list[Candidate]:
+        sides, pairs = list(map(self._side, variables)), list(combinations(range(len(variables)), 2))
+        scores, information = np.empty((2, len(pairs), _GRID - 1, _GRID - 1))
+        for place, (one, other) in enumerate((sides[a], sides[b]) for a, b in pairs):
+            cells = one.cells * _GRID + other.cells
+            residuals, weights = (
+                np.bincount(cells, each, _GRID**2).reshape(_GRID, _GRID)
+                for each in (self.residuals, self.weights)
+            )
+            scores[place] = one.shapes.T @ residuals @ other.shapes
+            information[place] = one.shapes.T**2 @ weights @ other.shapes**2
+        variances = _likely_variances(
+            _evidence(*(each.reshape(len(pairs), -1) for each in (scores, information)))
+        )
+        effects = scores * variances[:, None, None] / (1 + information * variances[:, None, None])
+        gains = (information * effects**2 / 2).cumsum(axis=1).cumsum(axis=2).reshape(len(pairs), -1)
+        sizes = np.array([np.outer(sides[a].widths, sides[b].widths).ravel() for a, b in pairs])
+        found = []
+        for place, grid in _affordable(gains, sizes, room):
+            both = [variables[each] for each in pairs[place]]
+            widths = (
+                sides[each].widths[at] for each, at in zip(pairs[place], divmod(grid, _GRID - 1), strict=True)
+            )
+            bases = [
+                self.learner.shapes.side(variable, int(width))
+                for variable, width in zip(both, widths, strict=True)
+            ]
+            found.append(
+                Candidate(
+                    ProductTerm(inputs=[each.column for each in both], bases=list(bases)), variances[place]
+                )
+            )
+        return found
+
+
+def _evidence(scores: Floats, information: Floats) -> Floats:
+    """Under each variance, what independent effects on the last axis add to the log marginal likelihood."""
+    gains = [
+        (scores**2 * each / (1 + each * information) - np.log1p(each * information)).sum(axis=-1) / 2
+        for each in _VARIANCES
+    ]
+    return np.array(gains).T
+
+
+def _likely_variances(evidence: Floats) -> Floats:
+    """Each pair's posterior mean. The prior is fitted to all pairs by EM, which discounts the lucky ones."""
+    prior = np.ones(len(_VARIANCES))
+    for _ in range(50):
+        posterior = softmax(evidence + np.log(prior), axis=1)
+        prior = posterior.sum(axis=0) + _PRIOR_PAIRS
+    return np.asarray(posterior @ _VARIANCES)
+
+
+def _affordable(gains: Floats, sizes: Ints, room: float) -> list[tuple[int, int]]:
+    """Pairs, each with its best grid at a price for each term, which rises until they fit."""
+    price = _LEAST_PRICE_OF_A_TERM
+    while True:
+        net = gains - price * sizes - _PRICE_OF_A_PAIR
+        grids, best = net.argmax(axis=1), net.max(axis=1)
+        chosen = np.argsort(-best, kind="stable")[: min(_MOST_PAIRS, np.count_nonzero(best > 0))]
+        if sizes[chosen, grids[chosen]].sum() <= room:
+            return list(zip(chosen.tolist(), grids[chosen].tolist(), strict=True))
+        price *= 1.15
