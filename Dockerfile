@@ -1,6 +1,6 @@
 # docker build -t logitd .
 # docker build -t logitd:cuda --build-arg ACCELERATOR=cuda .
-ARG BASE=python:3.12-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 ARG ACCELERATOR=cpu

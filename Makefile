@@ -1,6 +1,7 @@
 # Each target installs what it needs into $(VENV), at the versions in constraints.txt.
 # ARGS goes to the command: make serve ARGS="--port 9000", make test ARGS="-k export".
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
@@ -33,10 +34,10 @@ chaos soak memory hangs: $(VENV)/.has-test
 lock: | $(BIN)/pip
 	$(INSTALL) uv
 	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --all-extras \
-		--python-version 3.11 pyproject.toml --output-file constraints.txt $(ARGS)
+		--python-version $(VERSION) pyproject.toml --output-file constraints.txt $(ARGS)
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("logitd needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -c '' || { echo 'logitd needs Python $(VERSION). Name it: make PYTHON=/path/to/python'; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-service: pyproject.toml constraints.txt | $(BIN)/pip

@@ -61,7 +61,7 @@ class Problem:
         loss = np.logaddexp(0, np.where(self.y, -margins, margins)).mean()
         return float(loss + self.ridge * beta @ beta / 2 + self.lasso * np.abs(beta).sum())
 
-    def take(self, rows: Any) -> "Problem":
+    def take(self, rows: Any) -> Problem:
         numbers = None if self.numbers is None else np.asfortranarray(self.numbers[rows])
         csr = None if self.csr is None else self.csr[rows]
         return replace(self, y=self.y[rows], numbers=numbers, codes=[c[rows] for c in self.codes], csr=csr)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Annotated, TypeVar, TypeVarTuple
+from typing import Annotated
 
 from fastapi import Depends, Request
 
@@ -23,9 +23,6 @@ from logitd.registry.cache import ModelCache
 
 _FIRST_USE_BYTES = 24 * MIB
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-
 
 @dataclass(frozen=True)
 class Services(Backend):
@@ -37,10 +34,14 @@ class Services(Backend):
     _readers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "readers"))
     _writers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(8, "writers"))
 
-    async def reading_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    async def reading_files[T, *Arguments](
+        self, call: Callable[[*Arguments], T], *arguments: *Arguments
+    ) -> T:
         return await asyncio.wrap_future(self._readers.submit(lambda: call(*arguments)))
 
-    async def writing_files(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    async def writing_files[T, *Arguments](
+        self, call: Callable[[*Arguments], T], *arguments: *Arguments
+    ) -> T:
         return await asyncio.wrap_future(self._writers.submit(lambda: call(*arguments)))
 
     def close(self) -> None:

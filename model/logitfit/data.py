@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Vector: TypeAlias = Any
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Vector = Any
 """An array of NumPy or of JAX."""
 
 
@@ -31,7 +31,7 @@ class Matrix:
         return self.names[index] if self.names else f"x{index}"
 
 
-Rows: TypeAlias = pa.Table | Matrix
+type Rows = pa.Table | Matrix
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class Hyperparameters(Record):
     def uses_gd(self) -> bool:
         return self.solver == "gd" or (self.learning_rate, self.epochs, self.batch_size) != (None, None, None)
 
-    def in_force(self) -> "Hyperparameters":
+    def in_force(self) -> Hyperparameters:
         """These options with all that they imply spelt out."""
         full = replace(self, covariance="cluster") if self.cluster and self.covariance == "model" else self
         tol = self.tol or 1e-6

@@ -14,7 +14,7 @@ def test_linuxs_flag_is_passed_only_on_linux(monkeypatch, platform, extra):
     calls = []
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
-        patch.delattr(mmap, "MAP_NORESERVE", raising=False)
+        patch.setattr(mmap, "MAP_NORESERVE", 0x4000, raising=False)
         patch.setattr(mmap, "mmap", lambda file, size, flags: calls.append(flags) or bytearray(size))
         memory.zeroed(64, 64)
     assert calls == [mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | extra]

@@ -128,7 +128,7 @@ def test_whatever_import_accepts_can_be_reported_and_exported(exported):
             accepted += 1
             assert "</html>" in render_report(model, "odd"), path
             assert to_onnx(model, "odd") and to_sql(model, "postgresql"), path
-        except (InputError, ValidationError):
+        except InputError, ValidationError:
             continue
     assert accepted > 50
 

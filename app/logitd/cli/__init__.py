@@ -49,7 +49,7 @@ def worker(data_dir: DataDir = None) -> None:
     server.work(settings)
 
 
-def _settings(options: dict[str, Any]) -> "Settings":
+def _settings(options: dict[str, Any]) -> Settings:
     from pydantic import ValidationError
 
     from logitd.platform.settings import Settings

@@ -41,7 +41,7 @@ class Connection:
         except httpx.InvalidURL:
             fail("That is not a URL. Check --url or LOGITD_URL.")
 
-    def __enter__(self) -> "Connection":
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *_: object) -> None:

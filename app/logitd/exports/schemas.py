@@ -1,12 +1,12 @@
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from logitd.registry.refs import Name
 from logitfit.base.record import Label
 from logitfit.exports.edits import Seal
 from logitfit.model.records import Model
 
-Format: TypeAlias = Literal["json", "onnx", "sql"]
+Format = Literal["json", "onnx", "sql"]
 
 MEDIA_TYPES = {
     "json": "application/json",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import Depends, Query
@@ -11,10 +11,8 @@ from pydantic import BaseModel
 from logitd.platform.database.tables import AnyRow
 from logitd.platform.problems import Problem
 
-T = TypeVar("T")
 
-
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
     next: str | None
 
@@ -31,7 +29,7 @@ class Paging:
             raise Problem(422, "cursor must be the `next` of the page before.")
         return int(self.cursor or 0)
 
-    def fetch(
+    def fetch[T](
         self,
         connection: sa.Connection,
         query: sa.Select[*tuple[Any, ...]],

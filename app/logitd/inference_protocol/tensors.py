@@ -45,7 +45,7 @@ def decode_inputs(inputs: list[RequestInput], binary: memoryview) -> list[pa.Arr
         )
         try:
             values = _from_json(tensor) if size is None else _from_binary(tensor.datatype, binary[:size])
-        except (ValueError, TypeError, OverflowError, struct.error, pa.ArrowNotImplementedError):
+        except ValueError, TypeError, OverflowError, struct.error, pa.ArrowNotImplementedError:
             raise InputError(f"Input {name} holds data that is not {tensor.datatype} in its shape.") from None
         if len(values) != math.prod(tensor.shape):
             raise InputError(f"Input {name} has the shape {tensor.shape} but {len(values)} values.")

@@ -53,5 +53,5 @@ class Job(BaseModel):
     finished_at: datetime | None
 
     @classmethod
-    def from_row(cls, row: AnyRow) -> "Job":
+    def from_row(cls, row: AnyRow) -> Job:
         return cls(**row._asdict(), model=f"{row.name}:{row.version}" if row.version else None)

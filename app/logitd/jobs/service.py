@@ -86,7 +86,7 @@ def _create(services: Services, submission: Submission, admitted: Admitted) -> J
                 _hold_dataset(connection, admitted.dataset_id)
             services.queue.enqueue(connection, job_id, admitted.lane)
     # After any other error the commit may have gone through, so the file is left for the sweep to judge.
-    except (Problem, sa.exc.IntegrityError):
+    except Problem, sa.exc.IntegrityError:
         services.storage.delete(input_key(job_id))
         if earlier := _screen(services, submission):
             return earlier

@@ -1,5 +1,6 @@
 """Splits a JSON request into its rows and its small fields."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import pyarrow as pa
 
 from logitd.payloads.decoding import decode
 from logitd.payloads.matrices import read_matrix
-from logitfit.base.caching import cached_property
 from logitfit.base.limits import Limits
 from logitfit.base.memory import reserve
 from logitfit.data import Examples, Matrix, Rows

@@ -34,7 +34,7 @@ async def json_reply(services: Services, body: bytes) -> tuple[str, bytes] | Non
     limits = services.settings.input_limits
     try:
         request = orjson.loads(body) if len(body) <= _SHORT_BYTES else _long_matrix_request(body, limits)
-    except (ValueError, TypeError, RuntimeError):
+    except ValueError, TypeError, RuntimeError:
         return None
     if type(request) is not dict:
         return None
@@ -92,7 +92,7 @@ def arrow_reply(served: Served, body: bytes, limits: Limits) -> bytes | None:
         [batch] = pa.ipc.open_stream(content)
         batch.validate(full=True)
         limits.check_shape(batch.num_rows, batch.num_columns)
-    except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error):
+    except pa.ArrowException, OSError, ValueError, OverflowError, struct.error:
         return None
     plain = Plain(batch, QuickScorer.batch)
     if batch.num_columns != served.width or not (scores := _scored(served, plain, _DEFAULTS)):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.types import Receive, Scope
 
@@ -27,8 +27,6 @@ from logitfit.data import Examples
 from logitfit.files.options import NO_OPTIONS, ReadOptions
 from logitfit.scoring.scorer import ScoreOptions
 
-T = TypeVar("T")
-
 
 @dataclass
 class Body:
@@ -44,7 +42,7 @@ class Body:
         payload, self._parsed = self._parsed or self._parse(), None
         return payload.examples(None if dataset is None else read_dataset(dataset))
 
-    async def options(self, services: Services, validate: Callable[[dict[str, Any]], T]) -> T:
+    async def options[T](self, services: Services, validate: Callable[[dict[str, Any]], T]) -> T:
         """The JSON's small fields, validated. They say what the rest is for."""
         if not self.is_big:
             with suppress(TooHeavy):
@@ -69,7 +67,7 @@ class Body:
     def _parse(self) -> Payload:
         return parse_body(self.read(), self.limits, self.reading)
 
-    def _validated(self, validate: Callable[[dict[str, Any]], T]) -> T:
+    def _validated[T](self, validate: Callable[[dict[str, Any]], T]) -> T:
         options = validate(self._parse().fields)
         if len(pickle.dumps(options)) > SMALL_BODY:
             raise Problem(413, f"The fields beside the rows are over {SMALL_BODY:,} bytes. Shorten them.")

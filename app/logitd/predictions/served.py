@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from logitd.http.replies import Outcome
 from logitd.registry.document import Document
 from logitd.registry.version import Version, model_of
 from logitd.services import Services
-from logitfit.base.caching import cached_property
 from logitfit.base.record import Label
 from logitfit.data import Bools, Floats, Rows
 from logitfit.model.records import Model

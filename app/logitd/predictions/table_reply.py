@@ -68,7 +68,7 @@ def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
         if column.type != field.type:
             try:
                 table = table.set_column(index, field, column.cast(field.type))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 raise InputError(
                     f"The kept column {shorten(field.name)!r} changes its type part of the way through: "
                     "give it one type, or ask for JSON or CSV."
@@ -111,7 +111,7 @@ def _spreadsheet_safe(table: pa.Table) -> pa.Table:
         if not pa.types.is_primitive(column.type):
             try:
                 column = _as_text(column.cast(pa.string()))
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 detail = f"CSV cannot hold the values of column {shorten(name)!r}: ask for Parquet or Arrow."
                 raise InputError(detail) from None
         columns.append(column)

@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
@@ -31,8 +30,6 @@ from logitfit.model.records import Model
 _CHECK_SECONDS = 0.4
 _STALLED_SECONDS = 2
 _IN_USE_SECONDS = 5
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -98,7 +95,7 @@ class ModelCache:
         load = partial(versions.load, connection, self._backend.storage, name, number)
         return self._loaded.setdefault(f"{name}:{number}", self._budget.run(load, patience()))
 
-    async def derived(self, version: Version, build: Callable[[Version], T]) -> T:
+    async def derived[T](self, version: Version, build: Callable[[Version], T]) -> T:
         """`version.derived(build)`, off the event loop if the model is large."""
         if version.has(build) or version.document.is_small:
             return version.derived(build)
@@ -142,7 +139,7 @@ class ModelCache:
                 with suppress(Exception):
                     await asyncio.wrap_future(self._checker.submit(self._refresh))
 
-    def _derive(self, version: Version, build: Callable[[Version], T], needs: Shortage) -> T:
+    def _derive[T](self, version: Version, build: Callable[[Version], T], needs: Shortage) -> T:
         with self._budget.claim(0 if version.has(build) else needs.size, needs.purpose):
             derived = version.derived(build)
         self._trim()

@@ -40,7 +40,7 @@ class Document:
         self.bytes_read = self.size if isinstance(self.content, bytes) else 0
 
     @classmethod
-    def on_disk(cls, parts: Iterable[bytes], storage: Storage) -> "Document":
+    def on_disk(cls, parts: Iterable[bytes], storage: Storage) -> Document:
         """The file lasts as long as the result does. Helpers read it too, and so need no database."""
         with ExitStack() as stack:
             with (file := stack.enter_context(storage.scratch()) / "model.json").open("wb") as output:

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from logitd.registry.document import Document
 from logitfit.model.records import Model
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -18,15 +16,15 @@ class Version:
     job_id: str | None
     document: Document
     ref: str = field(init=False)
-    _derived: dict[Callable[["Version"], Any], Any] = field(default_factory=dict)
+    _derived: dict[Callable[[Version], Any], Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.ref = f"{self.name}:{self.version}"
 
-    def has(self, build: Callable[["Version"], Any]) -> bool:
+    def has(self, build: Callable[[Version], Any]) -> bool:
         return build in self._derived
 
-    def derived(self, build: Callable[["Version"], T]) -> T:
+    def derived[T](self, build: Callable[[Version], T]) -> T:
         """`build(self)`, worked out once and kept for as long as the version is cached."""
         if build not in (derived := self._derived):
             derived[build] = build(self)

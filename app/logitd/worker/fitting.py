@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
-from typing import TypeVar
 
 import sqlalchemy as sa
 import structlog
@@ -35,7 +34,6 @@ _SHORT_JOB_SECONDS = 2
 _QUIET_SECONDS = 60
 _LOADING, _WAITING = Progress("loading", 0.0), Progress("waiting for memory", 0.0)
 
-T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -89,7 +87,7 @@ def run_attempt(backend: Backend, budget: Budget, attempt: Attempt, must_yield: 
         through_outages(lambda: states.fail(backend, attempt, problem), (503, 507))
 
 
-def through_outages(action: Callable[[], T], statuses: tuple[int, ...] = (503,)) -> T:
+def through_outages[T](action: Callable[[], T], statuses: tuple[int, ...] = (503,)) -> T:
     """Repeat the action until the database or the object store is back."""
     while True:
         try:

@@ -34,7 +34,7 @@ class Reporter:
     stop: float = 1.0
 
     @staticmethod
-    def to(listener: Listener | None) -> "Reporter":
+    def to(listener: Listener | None) -> Reporter:
         return Reporter(_Channel(listener))
 
     def __call__(self, fraction: float = 0.0, iteration: int = 0, loss: float | None = None) -> None:
@@ -48,7 +48,7 @@ class Reporter:
         if self.channel.listener:
             self.channel.listener(self.channel.latest)
 
-    def part(self, start: float, stop: float, stage: str | None = None) -> "Reporter":
+    def part(self, start: float, stop: float, stage: str | None = None) -> Reporter:
         return Reporter(self.channel, stage or self.stage, self._at(start), self._at(stop))
 
     def _at(self, fraction: float) -> float:

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from logitfit.base.machine import cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # Memory bandwidth runs out before cores do.
 CORES = min(8, cores())
 _CELLS_WORTH_THREADS = 2_000_000
 
 
-def map_large(work: Callable[[Item], Result], items: Sequence[Item], cells: int) -> list[Result]:
+def map_large[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], cells: int
+) -> list[Result]:
     """`work` on each item, in threads if the `cells` that they cover in all repay starting them."""
     if cells < _CELLS_WORTH_THREADS or len(items) < 2:
         return [work(item) for item in items]

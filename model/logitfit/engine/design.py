@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.base.wording import counted
 from logitfit.data import Floats, Ints
@@ -43,7 +43,7 @@ class Design:
     """Above 1, sums read only every so-manyth tile, and estimate those of all rows."""
 
     @staticmethod
-    def build(blocks: Blocks, devices: tuple[Any, ...], checkpoint: Callable[[], None]) -> "Design":
+    def build(blocks: Blocks, devices: tuple[Any, ...], checkpoint: Callable[[], None]) -> Design:
         # On a small table, one kind of block saves more in calls than its zeros cost.
         is_small = blocks.size <= SMALL_SIDES[-1] and blocks.rows * blocks.size <= _SMALL_CELLS
         if is_small and not blocks.is_plain_matrix:
@@ -62,14 +62,14 @@ class Design:
         centre, factor = np.zeros(blocks.size), np.ones(blocks.size)
         return Design(blocks, layout, shards, slots.astype(np.intp), capacity, centre, factor, checkpoint)
 
-    def of(self, blocks: Blocks) -> "Design":
+    def of(self, blocks: Blocks) -> Design:
         """Other blocks on the same devices, not yet scaled."""
         return Design.build(blocks, self.layout.devices, self.checkpoint)
 
-    def scaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Design":
+    def scaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> Design:
         return replace(self, centre=centre, factor=factor, mean_squares=mean_squares)
 
-    def take(self, rows: Ints) -> "Design":
+    def take(self, rows: Ints) -> Design:
         reserve(2 * len(rows) * self.row_bytes, f"Copying {counted(len(rows), 'row')} of the fit")
         return self.of(self.blocks.take(rows)).scaled(self.centre, self.factor)
 

@@ -21,7 +21,7 @@ _spare: deque[mmap.mmap] = deque(maxlen=1)
 def _map(size: int, used: int) -> mmap.mmap:
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     if sys.platform == "linux":
-        flags |= getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python before 3.13 lacks the name.
+        flags |= mmap.MAP_NORESERVE
     memory = mmap.mmap(-1, max(size, 1), flags)
     # Some systems use huge pages unasked, where a few bytes would take a whole one.
     with contextlib.suppress(AttributeError, OSError):

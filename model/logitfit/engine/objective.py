@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.base.memory import reserve
 from logitfit.base.sizes import hessian_bytes
@@ -26,22 +26,22 @@ _scratch = threading.local()
 class Objective(RowSource):
     family: Family
 
-    def rescaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> "Objective":
+    def rescaled(self, centre: Floats, factor: Floats, mean_squares: Floats | None = None) -> Objective:
         objective = replace(self, design=self.design.scaled(centre, factor, mean_squares))
         vars(objective)["_tiled"] = self._tiled
         return objective
 
-    def thinned(self, step: int) -> "Objective":
+    def thinned(self, step: int) -> Objective:
         """An estimate of this objective from every so-manyth tile."""
         return replace(self, design=replace(self.design, step=self.design.step * step))
 
-    def only(self, rows: Ints, share: Floats | float = 1.0) -> "Objective":
+    def only(self, rows: Ints, share: Floats | float = 1.0) -> Objective:
         """The mean loss of some rows, or of a share of each, with no copy of the design."""
         weight = np.zeros(self.design.rows)
         weight[rows] = self.weight[rows] * share
         return replace(self, weight=weight / weight.sum())
 
-    def take(self, rows: Ints, weight: Floats) -> "Objective":
+    def take(self, rows: Ints, weight: Floats) -> Objective:
         """A copy of some rows, with these weights."""
         offset = None if self.offset is None else self.offset[rows]
         return Objective(self.design.take(rows), self.y[rows], weight, offset, self.family)

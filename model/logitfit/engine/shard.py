@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,7 +24,7 @@ from logitfit.terms.blocks import Blocks
 
 _CELLS_PER_COPY = 1 << 22
 
-Source: TypeAlias = Callable[[int, int], NDArray[np.uint8]]
+type Source = Callable[[int, int], NDArray[np.uint8]]
 """Of memory, as `memory.zeroed` is."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +19,6 @@ from logitfit.engine.programs import Program
 from logitfit.engine.shard import Shard
 from logitfit.engine.tile import Tiles
 
-Result = TypeVar("Result")
 _WORK_WORTH_THREADS = 5e5
 # It starts threads only as they are needed, so that no fit waits for another's.
 _pool = ThreadPoolExecutor(64, "pass")
@@ -67,7 +66,7 @@ class Part:
 
 def add(left: Any, right: Any) -> Any:
     if isinstance(left, tuple):
-        return tuple(map(add, left, right))
+        return tuple(map(add, left, right, strict=False))
     return None if left is None else left + right
 
 
@@ -78,10 +77,10 @@ class RowSource:
     weight: Floats
     """Each row's share of the total."""
     offset: Floats | None
-    _tiled: dict[int, list["_Vector"]] = field(default_factory=dict, kw_only=True, init=False)
+    _tiled: dict[int, list[_Vector]] = field(default_factory=dict, kw_only=True, init=False)
     _parts: dict[int, list[Part]] = field(default_factory=dict, kw_only=True, init=False)
 
-    def reduce(
+    def reduce[Result](
         self,
         kernel: Callable[[Part], Result],
         combine: Callable[[Result, Result], Result] = add,
@@ -160,7 +159,7 @@ class RowSource:
             parts.append(Part(design, shard.device, tiles, _index(own), y, weight, offset, padded))
         return parts
 
-    def _in_tiles(self, shard: Shard, rows: range | Ints, tiles: int) -> list["_Vector"]:
+    def _in_tiles(self, shard: Shard, rows: range | Ints, tiles: int) -> list[_Vector]:
         layout = self.design.layout
 
         def tiled(values: NDArray[Any], dtype: type) -> NDArray[Any]:

@@ -6,12 +6,11 @@ An entry in slot 0 is no entry.
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-Carry = TypeVar("Carry")
 _STRIPS = 4
 _LANES, _MOST_SLOTS_IN_LANES = 4, 4096
 _CARD_LANES, _CARD_SLOTS_IN_ALL_LANES = 256, 1 << 22
@@ -62,7 +61,7 @@ class Tile(NamedTuple):
     values: Callable[[Any], Array]
     """Of a line that is not indexed."""
 
-    def fold_lines(self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
+    def fold_lines[Carry](self, add: Callable[[Carry, Array, Any], Carry], start: Carry) -> Carry:
         """`add` gets each line's slots and values."""
         carry = loop(self.indexed, lambda at, carry: add(carry, self.slots(at), 1.0), start)
         return loop(
@@ -70,7 +69,7 @@ class Tile(NamedTuple):
         )
 
 
-def loop(count: Any, body: Callable[[Any, Carry], Carry], start: Carry, first: Any = 0) -> Carry:
+def loop[Carry](count: Any, body: Callable[[Any, Carry], Carry], start: Carry, first: Any = 0) -> Carry:
     """It is written out if its length is known while compiling."""
     if isinstance(count, int):
         return reduce(lambda carry, at: body(at, carry), range(first, count), start)
@@ -167,7 +166,7 @@ def gather_tile(tiles: Tiles, first: Array, rows: int) -> Tile:
     )
 
 
-def fold_tiles(tiles: Tiles, add: Callable[[Carry, Tile, Array], Carry], start: Carry) -> Carry:
+def fold_tiles[Carry](tiles: Tiles, add: Callable[[Carry, Tile, Array], Carry], start: Carry) -> Carry:
     """`add` also gets the tile's place among those that are read."""
     return loop(tiles.listed, lambda place, carry: add(carry, load_tile(tiles, place), place), start)
 

@@ -5,10 +5,10 @@ A `Guarded` is a condition and the value that is safe to compute once it holds.
 
 import math
 from abc import ABC, abstractmethod
-from typing import Literal, TypeAlias
+from typing import Literal
 
-DialectName: TypeAlias = Literal["sqlite", "postgresql", "duckdb"]
-Guarded: TypeAlias = tuple[str, str]
+DialectName = Literal["sqlite", "postgresql", "duckdb"]
+type Guarded = tuple[str, str]
 
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = "[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from logitfit.base.caching import cached_property
 from logitfit.base.limits import Limits
 from logitfit.base.memory import reserve
 from logitfit.base.wording import counted

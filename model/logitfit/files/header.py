@@ -65,7 +65,7 @@ class Sample:
 
     def reads_as_data(self, row: Sequence[str]) -> bool:
         total = 0
-        for vote in map(self._vote, row, self._columns):
+        for vote in map(self._vote, row, self._columns, strict=False):
             if vote is None:
                 return False
             total += vote
@@ -74,7 +74,7 @@ class Sample:
     def reads_as_names(self, row: Sequence[str]) -> bool:
         """A word in a column of numbers may be a stray, but not in two, with no value beside them."""
         against = []
-        for vote in map(self._vote, row, self._columns):
+        for vote in map(self._vote, row, self._columns, strict=False):
             if vote is not None and vote > 0:
                 return False
             against += [] if vote == 0 else [vote]

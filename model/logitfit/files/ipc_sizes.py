@@ -22,15 +22,15 @@ class _Node:
         value: int = struct.unpack_from(layout, self.buffer, self.at + offset)[0]
         return value
 
-    def follow(self) -> "_Node":
+    def follow(self) -> _Node:
         return _Node(self.buffer, self.at + self.read("<I"))
 
-    def child(self, field: int) -> "_Node | None":
+    def child(self, field: int) -> _Node | None:
         directory, entry = _Node(self.buffer, self.at - self.read("<i")), 4 + 2 * field
         offset = directory.read("<H", entry) if entry < directory.read("<H") else 0
         return _Node(self.buffer, self.at + offset).follow() if offset else None
 
-    def structs(self, field: int, size: int) -> Iterator["_Node"]:
+    def structs(self, field: int, size: int) -> Iterator[_Node]:
         if vector := self.child(field):
             yield from (
                 _Node(self.buffer, vector.at + 4 + size * index) for index in range(vector.read("<I"))

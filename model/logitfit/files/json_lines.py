@@ -3,13 +3,13 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import orjson
 import pyarrow as pa
 
-from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.errors import InputError
 from logitfit.files.reader import READING, TableReader, labelled

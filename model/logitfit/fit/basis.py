@@ -45,7 +45,7 @@ class Basis:
 
     def orthogonalised(
         self, theta: Floats, among: Bools, least_variance: float = SUSPECT_VARIANCE
-    ) -> tuple["Basis", Floats, Bools]:
+    ) -> tuple[Basis, Floats, Bools]:
         """New columns for the terms `among`, orthogonal under the IRLS weights at theta.
 
         Also gives theta in the new basis, and the terms that have no weight left.

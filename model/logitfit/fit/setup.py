@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.base.sizes import with_the_rest
 from logitfit.base.wording import quoted
@@ -129,7 +129,7 @@ class Setup:
     def standardised(self, alpha: float, beta: Floats) -> Floats:
         return np.append(alpha + beta @ self.design.centre[1:], beta / self.design.factor[1:])
 
-    def rescaled(self, centre: Floats, factor: Floats) -> "Setup":
+    def rescaled(self, centre: Floats, factor: Floats) -> Setup:
         setup = replace(self, objective=self.objective.rescaled(centre, factor))
         setup.__dict__["free"] = self.free
         return setup

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from logitfit.formula.syntax import RECIPES, Node, Place, Syntax, name_of, parse
 from logitfit.formula.variables import Shape, Variable, VariableReader
@@ -11,8 +11,8 @@ MAX_ORDER = 6
 # Repeats count too, so that no formula is slow to refuse.
 _MOST_TERMS_BUILT = 100_000
 
-Product: TypeAlias = tuple[Variable, ...]
-_Terms: TypeAlias = dict[frozenset[Variable], None]
+type Product = tuple[Variable, ...]
+type _Terms = dict[frozenset[Variable], None]
 
 
 class Outline(NamedTuple):

@@ -29,7 +29,7 @@ class Target:
     are_numbers: bool = True
 
     @classmethod
-    def of(cls, values: Any, expected: tuple[str, ...] = ()) -> "Target":
+    def of(cls, values: Any, expected: tuple[str, ...] = ()) -> Target:
         source = Source.of(values, "y")
         target, marks = cls._read(source, expected), source.facts.missing_values
         if marks and target.labels < 2:
@@ -44,7 +44,7 @@ class Target:
         return len({text.casefold() for text in self.texts})
 
     @classmethod
-    def _read(cls, source: Source, expected: tuple[str, ...]) -> "Target":
+    def _read(cls, source: Source, expected: tuple[str, ...]) -> Target:
         are_numbers = is_numeric(source.values.type)
         if is_numeric(source.values.type) and not source.values.null_count and not source.facts.marks:
             numbers = source.values.to_numpy()

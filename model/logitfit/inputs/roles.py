@@ -61,7 +61,7 @@ def _role_names(spec: Spec) -> dict[str, str]:
     return {role: name for role, name in names.items() if name is not None}
 
 
-def _candidates(columns: "Sources | _MatrixColumns", spec: Spec) -> tuple[dict[str, int], list[int]]:
+def _candidates(columns: Sources | _MatrixColumns, spec: Spec) -> tuple[dict[str, int], list[int]]:
     """The place of each role's column, and of each possible feature, in the order of the columns."""
     roles = {role: columns.index(name, f"named as {role}") for role, name in _role_names(spec).items()}
     owner: dict[int, str] = {}

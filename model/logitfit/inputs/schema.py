@@ -1,11 +1,11 @@
 """A model's inputs: its raw columns, how they are spelt, and what training learnt of each."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.record import Record
 from logitfit.data import Floats
 from logitfit.values.levels import GAP_TEXTS, numbers_among
@@ -56,7 +56,7 @@ class _FirstMatch:
         return {**handler(source), "mode": "left_to_right"}
 
 
-Feature: TypeAlias = NumberFeature | CategoryFeature
+Feature = NumberFeature | CategoryFeature
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,11 @@
 """A table's columns by name."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from logitfit.base.caching import cached_property
 from logitfit.base.wording import listed, quoted
 from logitfit.data import Floats
 from logitfit.errors import InputError

@@ -1,9 +1,9 @@
 """A fitted model, as plain data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Final, Literal
 
-from logitfit.base.caching import cached_property
 from logitfit.base.record import Label, Record
 from logitfit.data import Floats
 from logitfit.families import FAMILIES, FamilyName

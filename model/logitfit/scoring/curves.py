@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.base.record import Record
 from logitfit.data import Floats, Ints

@@ -1,11 +1,11 @@
 """A row's margin: its log-odds, or in the linear family its unclipped probability."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from logitfit.base.caching import cached_property
 from logitfit.base.threads import map_large
 from logitfit.data import Floats, Ints, Matrix
 from logitfit.inputs.schema import CategoryFeature

@@ -79,11 +79,11 @@ class QuickScorer:
             return None
         try:
             tensor = batch.select(self._names).to_tensor(row_major=False)
-        except (pa.ArrowException, KeyError):
+        except pa.ArrowException, KeyError:
             return None
         values = tensor.to_numpy().T
         return (
-            self._margins([*map(NumberColumn, self._names, values)], values.T)
+            self._margins([*map(NumberColumn, self._names, values, strict=False)], values.T)
             if values.dtype == float
             else None
         )

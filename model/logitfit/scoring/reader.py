@@ -1,12 +1,12 @@
 """Reads rows to score by a model's schema. Nothing is guessed from the rows themselves."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitfit.base.caching import cached_property
 from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Bools, Floats, Matrix, Rows
 from logitfit.errors import InputError

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from logitfit.base.caching import cached_property
 from logitfit.base.memory import reserve
 from logitfit.data import Bools, Floats, Ints, Matrix, Rows
 from logitfit.errors import InputError, TooLargeError

@@ -6,13 +6,13 @@ fit reports its progress and can be stopped.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from logitfit.base.caching import cached_property
 from logitfit.data import Floats, Ints, Vector
 from logitfit.engine import memory, passes
 from logitfit.engine.design import WORK_PER_CALL

@@ -1,10 +1,10 @@
 """Picks and combines the solvers for an objective."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats, Ints
 from logitfit.engine.objective import Objective
@@ -37,7 +37,7 @@ class Minimizer:
 
     objective: Objective
     solver: str = "auto"
-    parent: "Minimizer | None" = None
+    parent: Minimizer | None = None
     """For a fold: the minimiser of all rows, whose sample serves the fold too."""
     _kept_hessian: Floats | None = field(default=None, init=False)
     """A fold's last one, which changes little from one penalty of a path to the next."""
@@ -48,7 +48,7 @@ class Minimizer:
             return None
         return self.parent.sample if self.parent else draw_sample(self.objective)
 
-    def over(self, objective: Objective) -> "Minimizer":
+    def over(self, objective: Objective) -> Minimizer:
         return self if objective is self.objective else Minimizer(objective, self.solver)
 
     def minimize(self, penalty: Penalty, theta: Floats, trace: Trace, warm: bool = False) -> Solution:

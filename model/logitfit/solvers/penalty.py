@@ -1,10 +1,10 @@
 """The penalty and the bounds of each standardised term. `value` and `shrink` serve compiled loops too."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.data import Bools, Vector
 
 
@@ -18,7 +18,7 @@ class Penalty:
     """A term that is not free keeps its starting value."""
 
     @staticmethod
-    def none(free: Bools) -> "Penalty":
+    def none(free: Bools) -> Penalty:
         zeros, endless = np.zeros(len(free)), np.full(len(free), np.inf)
         return Penalty(zeros, zeros, -endless, endless, free)
 
@@ -30,7 +30,7 @@ class Penalty:
     def is_smooth(self) -> bool:
         return not (self.lasso.any() or np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
-    def take(self, terms: Vector) -> "Penalty":
+    def take(self, terms: Vector) -> Penalty:
         return Penalty(*(vector[terms] for vector in self.vectors))
 
     def value(self, theta: Vector) -> Vector:

@@ -53,11 +53,11 @@ class Trace:
     def remaining(self) -> int:
         return self.max_iter - self.iterations
 
-    def aside(self, tol: float, max_iter: int) -> "Trace":
+    def aside(self, tol: float, max_iter: int) -> Trace:
         """For a helping fit, whose iterations are not the model's."""
         return Trace(tol, max_iter, self.report.part(self._fraction, self._fraction))
 
-    def restarted(self) -> "Trace":
+    def restarted(self) -> Trace:
         return Trace(self.tol, self.max_iter, self.report)
 
     @contextmanager

@@ -5,12 +5,12 @@ Columns are numbered as coefficients are, and column 0 is the intercept, which n
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from logitfit.base.caching import cached_property
 from logitfit.base.threads import map_large
 from logitfit.data import Bools, Floats, Ints
 
@@ -39,7 +39,7 @@ class Sparse(NamedTuple):
     values: csr_array
 
 
-Block: TypeAlias = Dense | Indexed | Sparse
+type Block = Dense | Indexed | Sparse
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Blocks:
     sparse: list[Sparse]
 
     @staticmethod
-    def of(rows: int, size: int, blocks: Iterable[Block]) -> "Blocks":
+    def of(rows: int, size: int, blocks: Iterable[Block]) -> Blocks:
         found = list(blocks)
         return Blocks(
             rows,
@@ -106,7 +106,7 @@ class Blocks:
     def is_float32(self) -> bool:
         return bool(self.dense) and all(values.dtype == np.float32 for _, values in self.dense)
 
-    def take(self, rows: Ints | slice) -> "Blocks":
+    def take(self, rows: Ints | slice) -> Blocks:
         count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
         # Each value gathered is a miss of the cache, which is worth many that are read in order.
         cells = 0 if isinstance(rows, slice) else 10 * count * (len(self.dense) - 1)
@@ -118,7 +118,7 @@ class Blocks:
             [Sparse(first, values[rows]) for first, values in self.sparse],
         )
 
-    def select(self, columns: Ints) -> "Blocks":
+    def select(self, columns: Ints) -> Blocks:
         """Only `columns`, which are sorted and start with the intercept, numbered afresh."""
         renumbered = np.zeros(self.size, np.int32)
         renumbered[columns] = np.arange(len(columns))
@@ -132,12 +132,12 @@ class Blocks:
                 kept.append(block._replace(first=int(new[places[0]]), values=values))
         return Blocks.of(self.rows, len(columns), kept)
 
-    def overriding(self, columns: dict[int, Floats]) -> "Blocks":
+    def overriding(self, columns: dict[int, Floats]) -> Blocks:
         added = (Dense(column, values[:, None]) for column, values in columns.items())
         kept = (block for block in self.dense if block.first not in columns or block.values.shape[1] > 1)
         return replace(self, dense=[*kept, *added])
 
-    def all_dense(self) -> "Blocks":
+    def all_dense(self) -> Blocks:
         """The same columns as one dense block, in order."""
         values = np.zeros(
             (self.size, self.rows), np.float32 if self.is_float32 and not self.sparse else float

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from logitfit.inputs.schema import MISSING, CategoryFeature
 from logitfit.terms.blocks import AVERAGE, Block, Indexed
 from logitfit.terms.expressions import Lookup
 from logitfit.terms.term import Term
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +45,7 @@ class CategoryTerm(Term):
         return Lookup(levels=by_code[:-1], gap=gap, average=float(means @ beta))
 
 
-def _by_column(feature: CategoryFeature, by_level: Iterable[Item], of_gaps: Item) -> list[Item]:
+def _by_column[Item](feature: CategoryFeature, by_level: Iterable[Item], of_gaps: Item) -> list[Item]:
     items = [*by_level, of_gaps] if feature.missing_share else list(by_level)
     if feature.reference is not None:
         del items[[*feature.levels, MISSING].index(feature.reference)]

@@ -1,12 +1,12 @@
 """A model's terms side by side. Training, scoring and exports all take their columns from here."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.threads import map_large
 from logitfit.data import Bools, Floats
 from logitfit.inputs.schema import CategoryFeature, Feature, Schema
@@ -23,7 +23,7 @@ from logitfit.values.columns import Inputs
 
 INTERCEPT = "(intercept)"
 
-StoredTerm: TypeAlias = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm
+StoredTerm = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm
 
 
 def plain_terms(schema: Schema) -> list[StoredTerm]:
@@ -61,7 +61,7 @@ class Encoding:
         """Of each coefficient's column, over the training rows."""
 
     @staticmethod
-    def plain(schema: Schema) -> "Encoding":
+    def plain(schema: Schema) -> Encoding:
         return Encoding(schema, plain_terms(schema))
 
     def __len__(self) -> int:

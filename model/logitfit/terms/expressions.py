@@ -1,7 +1,6 @@
 """What a fitted term adds to a row's margin. Scoring, SQL and ONNX are all made from these."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from logitfit.data import Floats
 from logitfit.terms.piecewise import Piecewise
@@ -34,4 +33,4 @@ class Slopes:
     averages: Floats
 
 
-Expression: TypeAlias = Slope | Lookup | Slopes | Piecewise
+type Expression = Slope | Lookup | Slopes | Piecewise

@@ -4,16 +4,16 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.data import Floats, Vector
 from logitfit.formula.transforms import Transform, transformed
 from logitfit.values.columns import CategoryColumn, Column
 
-Located: TypeAlias = tuple[Vector, Vector]
+type Located = tuple[Vector, Vector]
 """Each value's cell, and its position within that."""
 # Up to this many, comparing with each edge is faster than a binary search.
 _FEW_EDGES = 32
@@ -80,7 +80,7 @@ class NumberAxis(NamedTuple):
         return cell, (value - self.origins[cell]) / self.scale
 
 
-Axis: TypeAlias = LevelAxis | NumberAxis
+type Axis = LevelAxis | NumberAxis
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -20,9 +20,7 @@ from logitfit.terms.piecewise import Piecewise
 from logitfit.terms.term import Term
 from logitfit.values.columns import Column
 
-StoredBasis: TypeAlias = (
-    Line | Polynomial | NaturalSpline | Levels | Cut | Marks | Hats | CommonValues | Bins | Groups
-)
+StoredBasis = Line | Polynomial | NaturalSpline | Levels | Cut | Marks | Hats | CommonValues | Bins | Groups
 
 MOST_COEFFICIENTS = 1 << 20
 """Of the piecewise polynomials that the terms of one model lower to."""
@@ -94,7 +92,7 @@ class ProductTerm(Term):
             else 40 * self.entries_per_row(features)
         )
 
-    def with_means(self, features: Sequence[Any], values: Sequence[Column], shares: Floats) -> "ProductTerm":
+    def with_means(self, features: Sequence[Any], values: Sequence[Column], shares: Floats) -> ProductTerm:
         bases = [
             basis.with_means(feature, column, shares)
             for basis, feature, column in zip(self.bases, features, values, strict=True)

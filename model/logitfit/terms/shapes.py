@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.data import Floats
 from logitfit.formula.transforms import transformed
 from logitfit.formula.variables import Variable

@@ -1,11 +1,11 @@
 """Typed columns: what training and scoring work on, whatever format the rows came in."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from logitfit.base.caching import cached_property
 from logitfit.base.record import Label
 from logitfit.data import Bools, Floats, Ints, Matrix
 from logitfit.formula.expansion import Formula
@@ -37,7 +37,7 @@ class NumberColumn:
     def rows(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ints | slice) -> "NumberColumn":
+    def take(self, rows: Ints | slice) -> NumberColumn:
         return replace(self, values=self.values[rows], known_total=None, known_range=None)
 
 
@@ -53,12 +53,12 @@ class CategoryColumn:
     def rows(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: Ints | slice) -> "CategoryColumn":
+    def take(self, rows: Ints | slice) -> CategoryColumn:
         return replace(self, codes=self.codes[rows])
 
 
-Column: TypeAlias = NumberColumn | CategoryColumn
-Inputs: TypeAlias = list[Column] | Matrix
+type Column = NumberColumn | CategoryColumn
+type Inputs = list[Column] | Matrix
 
 
 def take_inputs(inputs: Inputs, rows: Ints) -> Inputs:
@@ -139,7 +139,7 @@ class TrainingSet:
             return len(self) if among is None else int(np.count_nonzero(among))
         return int(self.counts.sum() if among is None else self.counts[among].sum())
 
-    def take(self, part: Subset) -> "TrainingSet":
+    def take(self, part: Subset) -> TrainingSet:
         names = ("y", "offset", "group", "order", "cluster")
         vectors = {name: vector[part.rows] for name in names if (vector := getattr(self, name)) is not None}
         return replace(self, inputs=take_inputs(self.inputs, part.rows), weight=part.weight, **vectors)

@@ -4,19 +4,18 @@ import datetime
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import pyarrow as pa
 
-from logitfit.base.caching import cached_property
 from logitfit.errors import NewerFormatError
 from logitfit.values.keys import Slips
 from logitfit.values.levels import GAP_TEXTS, value_text
 from logitfit.values.spelling import PLAIN, Mark, Spelling
 
-StatedType: TypeAlias = Literal["number", "category", "date"]
-ColumnType: TypeAlias = Literal["number", "date", "category", "text", "other"]
+StatedType = Literal["number", "category", "date"]
+ColumnType = Literal["number", "date", "category", "text", "other"]
 
 _KEY = b"logitfit"
 

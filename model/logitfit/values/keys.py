@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 from logitfit.base.wording import quoted
 from logitfit.errors import InputError
 from logitfit.values.levels import loose_name
 
-Slips: TypeAlias = tuple[tuple[str, int], ...]
+Slips = tuple[tuple[str, int], ...]
 """For a column: each key like its name that stands in a row which lacks it, with the first such row."""
 
 _SHORTEST, _LONGEST, _MOST_ALIKE = 3, 100, 8
@@ -55,7 +55,7 @@ def _within_a_letter(one: str, other: str) -> bool:
     if max(len(one), len(other)) < _SHORTEST:
         return False
     for _ in range(2):
-        shared = sum(takewhile(bool, map(str.__eq__, one, other)))
+        shared = sum(takewhile(bool, map(str.__eq__, one, other, strict=False)))
         one, other = one[shared:][::-1], other[shared:][::-1]
     is_slip = max(len(one), len(other)) <= 1 or (len(one) == 2 and one == other[::-1])
     return is_slip and not (one + other).isdigit()

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from logitfit.base.caching import cached_property
 from logitfit.values.arrays import is_numeric, value_type
 from logitfit.values.levels import TRUTHS, folded, value_text
 from logitfit.values.numbers import PADDED, Marks, Numerals, matches

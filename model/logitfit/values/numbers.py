@@ -4,13 +4,13 @@ Each text is read by itself. Only one like 1,234 or 1.234 has two readings, and 
 """
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitfit.base.caching import cached_property
 from logitfit.data import Bools, Floats
 from logitfit.values.durations import parse_durations
 from logitfit.values.spelling import Mark, Spelling
@@ -44,11 +44,11 @@ class Marks(NamedTuple):
     """Whether the other is a thousand and more. If not, it is refused."""
 
     @staticmethod
-    def usual(delimiter: str | None) -> "Marks":
+    def usual(delimiter: str | None) -> Marks:
         return Marks("," if delimiter == ";" else ".")
 
     @staticmethod
-    def of_model(spelling: Spelling, delimiter: str | None) -> "Marks":
+    def of_model(spelling: Spelling, delimiter: str | None) -> Marks:
         """Training's, unless the file's delimiter says otherwise."""
         usual = Marks.usual(delimiter)
         if spelling.decimal is None:
@@ -61,7 +61,7 @@ class Marks(NamedTuple):
             return Marks(spelling.decimal, settled=True)
         return Marks(None) if spelling.grouped else usual
 
-    def given(self, shown: Collection[Mark]) -> "Marks":
+    def given(self, shown: Collection[Mark]) -> Marks:
         """In training, the mark that other values show either settles a doubt or raises one."""
         if len(shown) != 1:
             return self

@@ -6,13 +6,13 @@ What a value means depends on that value and on the column's facts, and never on
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitfit.base.caching import cached_property
 from logitfit.base.wording import quoted
 from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError
@@ -46,14 +46,14 @@ class Source:
     _plain: dict[Marks, Floats | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, values: Any, name: str) -> "Source":
+    def of(cls, values: Any, name: str) -> Source:
         return values if isinstance(values, Source) else cls(name, array_of(values), is_column=False)
 
     @property
     def title(self) -> str:
         return f"Column {quoted(self.name)}" if self.is_column else self.name
 
-    def as_written(self, **facts: Any) -> "Source":
+    def as_written(self, **facts: Any) -> Source:
         """To be read again, perhaps under other facts."""
         if self.written is not None:
             facts |= {"type": None, "has_gaps": True, "integer": False}

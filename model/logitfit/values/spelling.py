@@ -1,13 +1,13 @@
 """How a column's values are written. Training finds that out once, and the model keeps it."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from logitfit.base.record import Record
 
-Mark: TypeAlias = Literal[".", ","]
-Unit: TypeAlias = Literal["percent", "duration"]
-Range: TypeAlias = tuple[float, float]
+Mark = Literal[".", ","]
+Unit = Literal["percent", "duration"]
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True, kw_only=True)

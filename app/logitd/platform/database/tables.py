@@ -2,12 +2,12 @@
 
 import secrets
 import time
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Column, Table
 
-AnyRow: TypeAlias = sa.Row[*tuple[Any, ...]]
+type AnyRow = sa.Row[*tuple[Any, ...]]
 
 metadata = sa.MetaData()
 

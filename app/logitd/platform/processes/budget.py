@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -20,8 +19,6 @@ from logitfit.base.memory import accounted
 # A step this small comes out of the ledger's margin.
 UNCLAIMED_BYTES = 16 * MIB
 _PATIENCE_SECONDS = 30
-
-T = TypeVar("T")
 
 
 class Budget:
@@ -40,7 +37,7 @@ class Budget:
         """Take the row over from any process that had it. `growth` is what first uses will add for good."""
         self.row.pid, self.row.ceiling, self.row.rest = os.getpid(), 0, resident(os.getpid()) + growth
 
-    def run(self, work: Callable[[], T], meanwhile: Callable[[Shortage], None]) -> T:
+    def run[T](self, work: Callable[[], T], meanwhile: Callable[[Shortage], None]) -> T:
         """Work that is short of memory lets go of all it has, waits, and starts again: so none deadlocks."""
         needs = Shortage(0, "")
         while True:
@@ -78,7 +75,7 @@ class Budget:
                     self.row.ceiling = self._base + sum(self._claims.values()) if self._claims else 0
 
 
-async def when_there_is_room(ledger: Ledger, attempt: Callable[[Shortage], Awaitable[T]]) -> T:
+async def when_there_is_room[T](ledger: Ledger, attempt: Callable[[Shortage], Awaitable[T]]) -> T:
     """`Budget.run` for the event loop. Each attempt is told what the earlier ones were found to need."""
     needs, meanwhile = Shortage(0, "This request"), patience()
     while True:

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVarTuple
 
 import structlog
 
@@ -17,7 +16,6 @@ _TICK_SECONDS = 0.5
 _START_SECONDS = 120
 _M_ARENA_MAX, _BYTES_A_HEAP = -8, 2**31
 
-Arguments = TypeVarTuple("Arguments")
 
 log = structlog.get_logger()
 
@@ -48,7 +46,9 @@ def limit_heaps(memory_limit: int) -> None:
 class Supervised:
     """A child process that is started again whenever it dies, or is frozen for `patience` seconds."""
 
-    def __init__(self, patience: float, target: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+    def __init__[*Arguments](
+        self, patience: float, target: Callable[[*Arguments], None], *arguments: *Arguments
+    ) -> None:
         self._patience, self._beats = patience, SPAWN.RawValue(ctypes.c_int64)
         self._new_process = partial(
             SPAWN.Process, target=_beating, args=(self._beats, target, *arguments), name=target.__name__
@@ -93,7 +93,9 @@ class Supervised:
         self._process.kill()
 
 
-def _beating(beats: ctypes.c_int64, target: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
+def _beating[*Arguments](
+    beats: ctypes.c_int64, target: Callable[[*Arguments], None], *arguments: *Arguments
+) -> None:
     def beat() -> None:
         while True:
             beats.value += 1

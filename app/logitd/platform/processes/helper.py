@@ -57,7 +57,7 @@ class Helper:
             self._watch()
             result, output = self._line.recv()
             output = os.fdopen(recv_handle(self._line), "rb") if output is None else output
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.stop()
             detail = "The process that was working on this request died. Try again."
             raise Problem(503, detail, headers={"Retry-After": "2"}) from None
@@ -110,7 +110,7 @@ def _serve(line: Connection, settings: Settings, ledger: Ledger, row: int) -> No
     while True:
         try:
             message = line.recv_bytes()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return
         _answer(line, message, budget)
         if resident(os.getpid()) > IDLE_BYTES + UNCLAIMED_BYTES and not line.poll(_GRACE_SECONDS):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import IO, TypeVar
+from typing import IO
 
 from logitd.platform.processes.budget import UNCLAIMED_BYTES, when_there_is_room
 from logitd.platform.processes.helper import IDLE_BYTES, Helper, Output
@@ -17,14 +17,12 @@ from logitfit.base.memory import accounted
 _IDLE_SECONDS = 10
 _ABANDON_SECONDS = 0.1
 
-T = TypeVar("T")
-
 
 class TooHeavy(Exception):
     """A short request holds more work than the API's own process should do."""
 
 
-def lightly(work: Callable[[], T]) -> T:
+def lightly[T](work: Callable[[], T]) -> T:
     """Raises TooHeavy before any large step."""
     with accounted(_refuse_large):
         return work()
@@ -47,7 +45,7 @@ class Helpers:
         self._threads = ThreadPoolExecutor(HELPERS, "helper")
         self._turns, self._long_turns = asyncio.Semaphore(HELPERS), asyncio.Semaphore(HELPERS - 1)
 
-    async def run(self, task: Callable[[], T], try_here: bool = False) -> T:
+    async def run[T](self, task: Callable[[], T], try_here: bool = False) -> T:
         """With `try_here` it starts in a thread, and again in a helper if it proves too heavy."""
         if try_here:
             with suppress(TooHeavy):
@@ -55,7 +53,7 @@ class Helpers:
         result, _ = await self.write(partial(_with_no_output, task))
         return result
 
-    async def write(self, task: Callable[[IO[bytes]], T], is_short: bool = False) -> tuple[T, Output]:
+    async def write[T](self, task: Callable[[IO[bytes]], T], is_short: bool = False) -> tuple[T, Output]:
         """The task's result and output. One helper is kept for tasks that are likely to be short."""
 
         async def in_turn(needs: Shortage) -> tuple[T, Output]:
@@ -77,7 +75,7 @@ class Helpers:
         for helper in self._all:
             helper.stop()
 
-    async def _attempt(self, task: Callable[[IO[bytes]], T], needs: Shortage) -> tuple[T, Output]:
+    async def _attempt[T](self, task: Callable[[IO[bytes]], T], needs: Shortage) -> tuple[T, Output]:
         await self._turns.acquire()
         idle = [helper for helper in self._all if helper not in self._busy]
         helper = next((each for each in idle if each.is_running), idle[0])
@@ -95,18 +93,18 @@ class Helpers:
         finally:
             _abandon(helper, call)
 
-    def _free(self, helper: Helper, call: asyncio.Future[tuple[T, Output]]) -> None:
+    def _free[T](self, helper: Helper, call: asyncio.Future[tuple[T, Output]]) -> None:
         call.exception()  # Read, in case its request is gone.
         helper.row.ceiling = helper.row.rest
         self._busy.remove(helper)
         self._turns.release()
 
 
-def _abandon(helper: Helper, call: asyncio.Future[T]) -> None:
+def _abandon[T](helper: Helper, call: asyncio.Future[T]) -> None:
     if not call.done():
         helper.abandon()
         call.get_loop().call_later(_ABANDON_SECONDS, _abandon, helper, call)
 
 
-def _with_no_output(task: Callable[[], T], output: IO[bytes]) -> T:
+def _with_no_output[T](task: Callable[[], T], output: IO[bytes]) -> T:
     return task()

@@ -34,7 +34,7 @@ class Polynomial(NumberBasis):
     """For each column, by power of (value − centre) / scale."""
 
     @staticmethod
-    def learn(values: Floats, degree: int) -> "Polynomial":
+    def learn(values: Floats, degree: int) -> Polynomial:
         centre = float(values.mean())
         scale = float(np.abs(values - centre).max())
         triangle: Any = np.linalg.qr(
@@ -73,7 +73,7 @@ class NaturalSpline(NumberBasis):
     knots: list[float]
 
     @staticmethod
-    def learn(values: Floats, df: int) -> "NaturalSpline":
+    def learn(values: Floats, df: int) -> NaturalSpline:
         return NaturalSpline(df=df, knots=np.unique(np.quantile(values, np.linspace(0, 1, df + 1))).tolist())
 
     def takes(self, feature: Feature) -> bool:
