@@ -47,6 +47,10 @@ def test_the_training_examples(run):
     assert "Class[3rd]    -1.778 ± 0.172" in run(sys.executable, *blocks("docs/training.md", "python"))
 
 
+def test_the_formula_example(run):
+    assert last_reply(run("sh", *blocks("docs/formulas.md", "sh")))["terms"][-1] == "Class[Crew]:Sex[Male]"
+
+
 def test_the_worked_example_recovers_the_truth_and_prints_what_the_page_shows(run):
     output = run(sys.executable, *blocks("docs/statistics.md", "python"))
     assert [output] == blocks("docs/statistics.md", "text")

@@ -24,6 +24,8 @@ FORMULAS = {
     "parametric": f"left ~ ns({A}, 3) + poly(select, 2) * member + log(probability) + {P}:select"
     f" + factor(floor):zip + cut(joined, c(18500, 18800)) * _0 + sqrt(clip({A}, 20, 80)):log1p(probability)"
     " + I(select^3) + offset(exposure)",
+    "shrunken": f"left ~ s({A}) + s(select, {P}) + s(log(probability)) + bins(joined) + bins(zip) + member"
+    f" + s(floor) + values(floor) + s({A}, _0) + offset(exposure)",
 }
 
 
@@ -147,7 +149,7 @@ def test_a_damaged_term_is_refused_or_does_no_harm(api, model):
         value = chooser.choice([REMOVED, None, [], 0, -1, 1e300, "select", [1e-300, 1e300]])
         try:
             damaged = read_export(json.dumps(changed(exported, path, value)).encode())[1]
-        except (InputError, ValidationError):
+        except InputError, ValidationError:
             continue
         assert to_sql(damaged) and to_onnx(damaged, "test") and render_report(damaged, "test")
 
@@ -158,3 +160,21 @@ def test_a_bad_formula_is_refused_before_any_job(api):
         api.post("/train", json={"data": data, "formula": "y ~ x + len(x)"}), "character 9", "no function"
     )
     refused(api.post("/train", json={"data": data, "formula": "y ~ log(x)"}), "row 3", "log(x)")
+
+
+def test_points_come_in_every_reply_and_an_alias_keeps_their_scale(api):
+    rows, scale = awkward_request()["data"], {"points": 500, "odds": 10, "pdo": 30}
+    request = {"data": rows, "target": "left", "formula": "scorecard", "model": "card"}
+    model = api.train(**request, scorecard=scale)
+    reply = api.predict(model["ref"], data=rows[:2])
+    assert reply["points"] == pytest.approx(500 - 30 * (logit(reply["probabilities"]) + np.log(10)) / np.log(2))
+    assert api.predict(model["ref"], data=rows[:2], reasons=2)["points"] == reply["points"]
+    table = api.post("/predict", json={"model": "card", "data": rows[:2]}, headers={"Accept": "text/csv"})
+    assert table.text.startswith('"probability","label","points"')
+    items = api.items(f"/models/{model['ref']}/scorecard", limit=7)
+    assert sum(item["rows"] for item in items) == len(rows) * len(model["features"])
+    ok(api.put("/models/card/aliases/production", json={"version": 1}), 200, 201)
+    api.train(**request)
+    refused(api.put("/models/card/aliases/production", json={"version": 2}), "no points", status=409)
+    plain = api.train(data=rows, target="left", features=["select"])
+    refused(api.get(f"/models/{plain['ref']}/scorecard"), 'formula "scorecard"')
