@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-type Floats = NDArray[np.floating[Any]]
+type Floats = NDArray[np.float64]
+"""Data as callers send it may be float32 too."""
 type Ints = NDArray[np.integer[Any]]
 type Bools = NDArray[np.bool_]
 type Vector = Any

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from logitd.platform.problems import shorten
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, VectorFeature
 from logitfit.model.records import Equation
 from logitfit.values.levels import TRUTHS, is_number
 from logitfit.values.matching import Matcher
@@ -76,15 +76,17 @@ def _feature_differences(old: Feature, new: Feature, model: Equation) -> Iterato
                 yield f"it would refuse {_some(lost)} in {name}"
             elif old.takes_unseen:
                 yield f"it would refuse new levels in {name}"
-    elif isinstance(new, NumberFeature) and old.date_format not in (None, new.date_format):
+    elif isinstance(old, VectorFeature) and isinstance(new, VectorFeature) and len(old.means) != len(new.means):
+        yield f"it takes lists of {len(new.means):,} in {name}, not of {len(old.means):,}"
+    elif isinstance(old, NumberFeature) and isinstance(new, NumberFeature) and old.date_format not in (None, new.date_format):
         yield f"it spells the dates in {name} differently"
     if old.missing_share and not new.missing_share and not averages:
         yield f"it would refuse gaps in {name}"
 
 
 def _fits_a_matrix(feature: Feature) -> bool:
-    if isinstance(feature, NumberFeature):
-        return True
+    if not isinstance(feature, CategoryFeature):
+        return isinstance(feature, NumberFeature)
     return any(is_number(level) or level in TRUTHS.values() for level in feature.levels)
 
 

@@ -24,6 +24,7 @@ from logitfit.base.memory import reserve
 from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix, Rows
 from logitfit.errors import InputError
+from logitfit.inputs.schema import Feature, VectorFeature
 from logitfit.scoring.scorer import ScoreOptions, row_count
 from logitfit.values.arrays import is_numeric
 
@@ -44,11 +45,17 @@ async def describe(served: Served) -> AsyncIterator[bytes]:
     features, offset, comma = served.model.schema.features, served.model.schema.offset, b""
     for start in range(0, len(features), _INPUTS_AT_ONCE):
         part = features[start : start + _INPUTS_AT_ONCE]
-        inputs = [_tensor(each.name, "FP64" if each.type == "number" else "BYTES") for each in part]
+        inputs = list(map(_input, part))
         yield comma + orjson.dumps(inputs)[1:-1]
         comma = b","
         await asyncio.sleep(0)
     yield b"]}" if offset is None else comma + orjson.dumps(_tensor(offset, "FP64")) + b"]}"
+
+
+def _input(feature: Feature) -> dict[str, Any]:
+    if isinstance(feature, VectorFeature):
+        return _tensor(feature.name, "FP64", len(feature.means))
+    return _tensor(feature.name, "FP64" if feature.type == "number" else "BYTES")
 
 
 def _tensor(name: str, datatype: str, width: int = 1) -> dict[str, Any]:
@@ -111,17 +118,31 @@ def _output(name: str, values: pa.Array, shape: list[int], binaries: list[bytes]
 
 
 def _rows(served: Served, inputs: list[RequestInput], arrays: list[pa.Array], limits: Limits) -> Rows:
-    names = served.input_names
-    if len(inputs) == 1 and (inputs[0].name not in names or inputs[0].shape[1:] not in ([], [1])):
+    names, features = served.input_names, served.model.schema.features
+    wide = (features[place] for place in served.scorer.effects.weighted)
+    widths = {each.name: len(each.means) for each in wide if isinstance(each, VectorFeature)}
+    if len(inputs) == 1 and len(names) == 1 and widths:
+        inputs = [inputs[0].model_copy(update={"name": names[0]})]
+    elif len(inputs) == 1 and (inputs[0].name not in names or inputs[0].shape[1:] not in ([], [1])):
         return _matrix(names, inputs[0], arrays[0], limits)
-    for tensor, values in zip(inputs, arrays, strict=True):
-        if tensor.shape[1:] not in ([], [1]) or len(values) != len(arrays[0]):
+    for place, tensor in enumerate(inputs):
+        width = widths.get(tensor.name)
+        is_shaped = tensor.shape[1:] in ([[width]] if width else [[], [1]])
+        if is_shaped and width:
+            arrays[place] = _as_lists(arrays[place], width)
+        if not is_shaped or len(arrays[place]) != len(arrays[0]):
             raise InputError(
-                f"Input {quoted(tensor.name)} has the shape {tensor.shape}: "
-                "with a tensor for each feature, all must be [n] or [n, 1] for the same n."
+                f"Input {quoted(tensor.name)} has the shape {tensor.shape}: with a tensor for each feature, "
+                f"{f'it must be [n, {width}]' if width else 'all must be [n] or [n, 1]'} for the same n."
             )
     limits.check_shape(len(arrays[0]), len(arrays))
     return pa.Table.from_arrays(arrays, [tensor.name for tensor in inputs])
+
+
+def _as_lists(values: pa.Array, width: int) -> pa.Array:
+    """A row of NaN or null is a gap."""
+    gaps = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).reshape(-1, width).all(axis=1)
+    return pa.FixedSizeListArray.from_arrays(values, width, mask=pa.array(gaps))
 
 
 def _matrix(names: list[str], tensor: RequestInput, values: pa.Array, limits: Limits) -> Rows:

@@ -92,7 +92,7 @@ def _lane(spec: Spec, training: TrainingSet, terms: int) -> Lane:
     """A rough guess is enough: it only has to keep minutes of work out of the short lane."""
     options = spec.hyperparameters.in_force()
     rows, inputs = len(training), training.inputs
-    values = inputs.values.size if isinstance(inputs, Matrix) else rows * len(inputs)
+    values = inputs.values.size if isinstance(inputs, Matrix) else sum(each.arrays[0].size for each in inputs)
     one_pass = values + 10 * rows + 1000
     if options.uses_gd:
         steps = training.observations() // options.batch_size if options.batch_size else 1
@@ -100,6 +100,7 @@ def _lane(spec: Spec, training: TrainingSet, terms: int) -> Lane:
     else:
         work = (200 if options.solver == "lbfgs" or options.l1_ratio else 30) * one_pass + terms**3 // 10
     fits = 1 + ((spec.validation.folds or 1) if spec.validation else 0)
-    if options.penalty == "cv" or terms > rows or options.estimator == "firth":
+    is_searched = training.formula and (training.formula.recipe or training.formula.texts)
+    if options.penalty == "cv" or terms > rows or options.estimator == "firth" or is_searched:
         fits *= 30
     return "short" if (work + _WORK_OF_A_FIT) * fits <= _SHORT_JOB_WORK else "long"

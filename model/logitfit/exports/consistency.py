@@ -97,6 +97,8 @@ def _check_terms(model: Model) -> None:
         plain += () if isinstance(term, ProductTerm) else names
         _require(by_name.keys() >= set(names), "terms", "have only features as their inputs")
         _require(term.takes([by_name[name] for name in names]), "each of terms", "be of its input's kind")
+    wide = {name for name, feature in by_name.items() if feature.type in ("text", "vector")}
+    _require(wide.issubset(plain), "terms", "use each text and each list")
     products = model.encoding.products
     is_whole = plain == list(by_name)
     if products or model.formula is not None:

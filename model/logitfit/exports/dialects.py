@@ -45,6 +45,13 @@ class Dialect(ABC):
     def product(self, slope: float, value: str) -> str:
         return f"{literal(slope)} * {value}"
 
+    def length(self, column: str) -> str:
+        """Of a list."""
+        return f"array_length({column}, 1)"
+
+    def item(self, column: str, place: int) -> str:
+        return f"CAST({column}[{place + 1}] AS float8)"
+
     def tamed(self, position: str) -> str:
         """For a number that is about to be multiplied several times."""
         return position
@@ -68,6 +75,12 @@ class SQLite(Dialect):
     def name(self, column: str) -> str:
         # In double quotes, the name of a column that is not there is read as a string.
         return "`" + column.replace("`", "``") + "`"
+
+    def length(self, column: str) -> str:
+        return f"CASE WHEN json_valid({column}) THEN json_array_length({column}) END"
+
+    def item(self, column: str, place: int) -> str:
+        return f"json_extract({column}, '$[{place}]')"
 
     def clip(self, value: str, low: int, high: int) -> str:
         return f"min(max({value}, {low}), {high})"

@@ -28,7 +28,7 @@ def seal_of(model: Model) -> Seal:
     digest.update(
         (np.concatenate([[model.alpha], model.beta, model.encoding.means]) + 0.0).astype("<f8").tobytes()
     )
-    bases = (term.bases for term, _ in model.encoding.products)
+    bases = [getattr(term, "bases", None) or getattr(term, "idf", None) for term in model.terms]
     digest.update("".join(map(repr, filter(None, [model.scorecard, *bases]))).encode())
     return Seal(equation=digest.hexdigest(), threshold=model.threshold)
 

@@ -16,13 +16,14 @@ from logitfit.exports.spellings import (
     effect_by_number,
     effect_by_text,
     gap_effect,
+    refuse_text,
     takes_gaps,
     unseen_effect,
 )
 from logitfit.formula.transforms import Transform
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, VectorFeature
 from logitfit.model.records import Equation
-from logitfit.terms.expressions import Lookup, Slope
+from logitfit.terms.expressions import Lookup, Slope, Weighted
 from logitfit.terms.matrix import MatrixTerm
 from logitfit.terms.piecewise import NumberAxis, Piecewise
 from logitfit.values.dates import parse_dates
@@ -34,6 +35,7 @@ _ML = "ai.onnx.ml"
 _MEANINGS = {
     "number": "NaN is a gap.",
     "date": "Days since 1970-01-01 UTC. NaN is a gap.",
+    "vector": "A row of NaN is a gap.",
     "category": "The level's text, with no spaces around it. An empty string is a gap.",
 }
 
@@ -67,6 +69,7 @@ class _Graph:
 
 def to_onnx(model: Equation, title: str) -> bytes:
     """One input for each column, or one matrix `X` for a model of unnamed numbers."""
+    refuse_text(model, "ONNX")
     schema = model.schema
     unnamed = schema.offset is None and all(
         feature.type == "number" and not feature.missing_share and feature.name == f"x{index}"
@@ -117,6 +120,8 @@ def _column_sum(graph: _Graph, model: Equation) -> str:
                 effect = _category(graph, model, feature, expression)
             case [NumberFeature() as feature], Slope():
                 effect = _slope(graph, model, feature, expression)
+            case [VectorFeature() as feature], Weighted():
+                effect = _vector(graph, model, feature, expression)
             case _, Piecewise():
                 effect = _piecewise(graph, model, features, expression)
         total = graph.apply("Add", total, effect)
@@ -160,6 +165,17 @@ def _slope(graph: _Graph, model: Equation, feature: NumberFeature, effect: Slope
     is_gap, values = _number(graph, model, feature)
     product, gap = graph.apply("Mul", values, graph.constant(effect.slope)), gap_effect(model, effect)
     return product if gap is None else graph.apply("Where", is_gap, graph.constant(gap), product)
+
+
+def _vector(graph: _Graph, model: Equation, feature: VectorFeature, effect: Weighted) -> str:
+    width = len(effect.weights)
+    values = graph.input(feature.name, TensorProto.DOUBLE, _MEANINGS[feature.type], width)
+    total = graph.apply("MatMul", _finite(graph, values), graph.constant(effect.weights))
+    if (gap := gap_effect(model, effect)) is None:
+        return total
+    are_nan = graph.apply("Cast", graph.apply("IsNaN", values), to=TensorProto.DOUBLE)
+    is_gap = graph.apply("Equal", graph.apply("MatMul", are_nan, graph.constant(np.ones(width))), graph.constant(width))
+    return graph.apply("Where", is_gap, graph.constant(gap), total)
 
 
 def _piecewise(graph: _Graph, model: Equation, features: list[Feature], effect: Piecewise) -> str:

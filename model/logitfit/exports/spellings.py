@@ -4,19 +4,26 @@ import unicodedata
 
 import numpy as np
 
+from logitfit.base.wording import listed
+from logitfit.errors import InputError
 from logitfit.inputs.schema import CategoryFeature, Feature
 from logitfit.model.records import Equation
-from logitfit.terms.expressions import Lookup, Slope
+from logitfit.terms.expressions import Lookup, Slope, Weighted
 from logitfit.values.levels import ANSWERS, TRUTHS, folded, is_number, value_text
 
 _ANY_CASE = ANSWERS | {"true", "false"}
 
 
-def gap_effect(model: Equation, effect: Slope | Lookup) -> float | None:
+def refuse_text(model: Equation, form: str) -> None:
+    if texts := [feature.name for feature in model.schema.features if feature.type == "text"]:
+        raise InputError(f"{form} cannot split {listed(texts)} into words. Export the model as JSON.")
+
+
+def gap_effect(model: Equation, effect: Slope | Lookup | Weighted) -> float | None:
     return unknown_effect(model, effect) if effect.gap is None else effect.gap
 
 
-def unknown_effect(model: Equation, effect: Slope | Lookup) -> float | None:
+def unknown_effect(model: Equation, effect: Slope | Lookup | Weighted) -> float | None:
     """Of a level, or a gap, that training never saw. None leaves the row with no score."""
     return effect.average if model.unknown == "average" else None
 

@@ -14,13 +14,14 @@ from logitfit.exports.spellings import (
     effect_by_number,
     effect_by_text,
     gap_effect,
+    refuse_text,
     takes_gaps,
     unseen_effect,
 )
 from logitfit.formula.transforms import Transform
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, VectorFeature
 from logitfit.model.records import Equation
-from logitfit.terms.expressions import Lookup, Slope
+from logitfit.terms.expressions import Lookup, Slope, Weighted
 from logitfit.terms.piecewise import Axis, NumberAxis, Piecewise
 from logitfit.values.units import percent_ranges
 
@@ -33,6 +34,7 @@ _LARGEST_MARGIN = 700
 
 def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
     dialect, schema = DIALECTS[dialect_name], model.schema
+    refuse_text(model, "SQL")
     _check(schema, dialect)
     if (pieces := model.encoding.piece_count) > MAX_PIECES:
         raise InputError(
@@ -46,6 +48,8 @@ def to_sql(model: Equation, dialect_name: DialectName = "sqlite") -> str:
                 parts.append(_category(dialect, model, feature, expression))
             case [NumberFeature() as feature], Slope():
                 parts.append(_slope(dialect, model, feature, expression))
+            case [VectorFeature() as feature], Weighted():
+                parts.append(_vector(dialect, model, feature, expression))
             case _, Piecewise():
                 parts.append(_piecewise(dialect, model, features, expression.axes, expression.table))
     # Added in the order that scoring adds them, so that both round alike.
@@ -92,6 +96,13 @@ def _slope(dialect: Dialect, model: Equation, feature: NumberFeature, effect: Sl
     return _number(
         dialect, model, feature, partial(dialect.product, effect.slope), None if gap is None else literal(gap)
     )
+
+
+def _vector(dialect: Dialect, model: Equation, feature: VectorFeature, effect: Weighted) -> str:
+    column, gap = dialect.name(feature.name), gap_effect(model, effect)
+    products = [dialect.product(weight, dialect.item(column, place)) for place, weight in enumerate(effect.weights.tolist())]
+    known = f"WHEN {dialect.length(column)} = {len(products)} THEN {_sum(products)}"
+    return f"CASE {known} END" if gap is None else f"CASE WHEN {column} IS NULL THEN {literal(gap)} {known} END"
 
 
 def _piecewise(

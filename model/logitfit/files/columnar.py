@@ -1,9 +1,11 @@
 """Parquet and Arrow IPC. Each says how large it is before any of it is unpacked."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
 from logitfit.base.limits import Limits
@@ -12,7 +14,7 @@ from logitfit.files.ipc_sizes import FILE_MAGIC, unpacked_sizes
 from logitfit.files.options import ReadOptions
 from logitfit.files.reader import READING, TableReader, labelled
 from logitfit.inputs.sources import check_unique
-from logitfit.values.arrays import is_nested, is_text, unusable, value_type
+from logitfit.values.arrays import is_nested, is_text, is_vectors, unusable, value_type
 from logitfit.values.facts import ENCODED, NO_FACTS, Facts
 
 _BATCH_CELLS, _PLAIN_TEXT_ROWS = 2_000_000, 4096
@@ -21,6 +23,7 @@ _PAGES_BYTES, _DECODER_BYTES = 3 * 2**20, 10_000
 # Distinct text is hashed into a dictionary that grows by doubling.
 _COPIES_OF_TEXT = 3
 _SCRATCH_ROW_BYTES = 8
+_LISTS_LOOKED_AT, _LIST_ITEM_BYTES = 64, 24
 # By Arrow's allocator.
 _ROUNDED_UP = 1.25
 _BYTES_WORTH_SAMPLING = 2**22
@@ -58,12 +61,22 @@ class ParquetReader(TableReader):
         return pa.concat_tables(table.cast(tables[-1].schema) for table in tables)
 
     def batches(self) -> Iterator[pa.Table]:
-        return self._read(_BATCH_CELLS // max(1, len(self._schema)))
+        return self._read(max(1, _BATCH_CELLS // max(1, len(self._schema) + sum(self._vectors.values()))))
+
+    @cached_property
+    def _vectors(self) -> dict[str, int]:
+        """The length of the lists in each column that may be a feature, as its first rows tell."""
+        found, names = {}, [each.name for each in self._schema if is_vectors(each.type)]
+        for first in islice(self._decoded(names, _LISTS_LOOKED_AT), 1) if names and self._rows else ():
+            for name in names:
+                if len(lengths := pc.list_value_length(first[name]).drop_null().unique().to_pylist()) < 2:
+                    found[name] = max(lengths, default=1)
+        self.limits.check_unpacked(8 * self._rows * sum(found.values()), self.content.size)
+        return found
 
     def _read(self, rows_at_once: int) -> Iterator[pa.Table]:
         known = _facts(self._schema)
-        # Lists are no use as features, and their size is not known in advance.
-        flat = {field.name: None for field in self._schema if not is_nested(field.type)}
+        flat = {each.name: None for each in self._schema if each.name in self._vectors or not is_nested(each.type)}
         size = self._reserve([*flat], min(rows_at_once, self._rows))
         for batch in self._decoded([*flat], rows_at_once) if self._rows else [self._schema.empty_table()]:
             columns = [
@@ -78,6 +91,7 @@ class ParquetReader(TableReader):
         group = max(self._group_bytes, default=0) * len(columns) / max(1, len(self._widths))
         decoders = min(2 * group, len(columns) * _PAGES_BYTES) + len(columns) * _DECODER_BYTES
         size: float = rows * (sum(self._widths.get(name, 8) for name in columns) + _SCRATCH_ROW_BYTES)
+        size += rows * _LIST_ITEM_BYTES * sum(self._vectors.values())
         reserve(decoders + size, READING)
         if texts := [*set(columns).intersection(self._texts)]:
             size += _COPIES_OF_TEXT * self._text_bytes(texts) * rows / max(1, self._rows)

@@ -23,12 +23,14 @@ from logitfit.files.json_lines import JsonReader
 from logitfit.files.options import ReadOptions
 from logitfit.files.reader import TableReader
 from logitfit.files.sheets import xls_sheets, xlsx_sheets
-from logitfit.files.sparse import read_npz
+from logitfit.files.matrices import read_npy, read_npz
 from logitfit.files.text import as_utf8
 from logitfit.files.workbook import WorkbookReader
 
 _XLS, _PARQUET, _ARROW_STREAM = b"\xd0\xcf\x11\xe0", b"PAR1", b"\xff\xff\xff\xff"
+_NPY = b"\x93NUMPY"
 _NAMES = {
+    _NPY: "npy",
     ZIP: "zip, xlsx or npz",
     _XLS: "xls",
     _PARQUET: "Parquet",
@@ -116,6 +118,8 @@ def _reader(content: pa.Buffer, options: ReadOptions, limits: Limits) -> TableRe
         return ParquetReader(content, options, limits)
     if head.startswith((FILE_MAGIC + b"\0", _ARROW_STREAM)):
         return ArrowReader(content, options, limits)
+    if head.startswith(_NPY):
+        return read_npy(content, limits)
     if head.startswith(_XLS):
         return WorkbookReader(content, options, limits, xls_sheets(content, limits))
     if head.startswith(ZIP):
@@ -130,7 +134,7 @@ def _reader(content: pa.Buffer, options: ReadOptions, limits: Limits) -> TableRe
     head = b"\0" if text is None else text[: 2**16].to_pybytes()
     if b"\0" in head[:1024].partition(b"\n")[0]:
         raise InputError(
-            "The file is not CSV, TSV, JSON Lines, Parquet, Arrow, xlsx, xls or npz: save it as one of those."
+            "The file is not CSV, TSV, JSON Lines, Parquet, Arrow, xlsx, xls, npy or npz: save it as one."
         )
     for start, remedy in _NOT_READ.items():
         if start.match(head):

@@ -38,7 +38,7 @@ class SparseProfile(Record):
 class Profile(Record):
     rows: int
     columns: list[ColumnProfile]
-    """Empty for a sparse matrix, whose columns are x0, x1, …"""
+    """Empty for a matrix, whose columns are x0, x1, …"""
     sparse: SparseProfile | None = None
 
 

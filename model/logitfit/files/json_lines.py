@@ -95,9 +95,9 @@ class JsonReader(TableReader):
 
 
 def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
-    if any(is_nested(part.type) for part in parts):
-        return pa.chunked_array([unusable(sum(map(len, parts)))])
     kinds = {part.type for part in parts if part.null_count < len(part)}
+    if any(is_nested(part.type) and {part.type} != kinds for part in parts):
+        return pa.chunked_array([unusable(sum(map(len, parts)))])
     if len(kinds) != 1:
         return pa.chunked_array(map(as_text, parts))
     kind = kinds.pop()

@@ -29,7 +29,7 @@ class Summary(Record):
 class ColumnProfile(Record):
     name: str
     type: ColumnType
-    """`text` is nearly all distinct. `other`, such as lists, cannot be a feature."""
+    """`text` is nearly all distinct. `vector` is lists of numbers. `other` cannot be a feature."""
     missing: int
     summary: Summary
     ignored: str | None = None
@@ -40,7 +40,7 @@ class ColumnProfile(Record):
 
 def profile_column(source: Source) -> ColumnProfile:
     facts = source.facts
-    if facts.type in (None, "other"):
+    if facts.type in (None, "vector", "other"):
         missing, summary = source.values.null_count, Summary()
     elif facts.problem or facts.type == "text":
         texts, indices = source.distinct

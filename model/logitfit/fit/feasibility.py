@@ -14,7 +14,7 @@ from logitfit.fit.folds import Splits, splits
 from logitfit.options import Hyperparameters, Spec, Start, Validation
 from logitfit.terms.encoding import INTERCEPT, Encoding
 from logitfit.terms.learning import learn_encoding
-from logitfit.values.columns import CategoryColumn, TrainingSet
+from logitfit.values.columns import CategoryColumn, Column, TextColumn, TrainingSet
 from logitfit.values.levels import value_text
 
 _PENALTY_FOLDS = 5
@@ -64,7 +64,7 @@ def _reserve(training: TrainingSet, spec: Spec) -> None:
     if isinstance(inputs, Matrix):
         terms = inputs.values.shape[1]
     else:
-        terms = sum(len(column.levels) if isinstance(column, CategoryColumn) else 1 for column in inputs)
+        terms = sum(map(_width, inputs))
     folds = bool(spec.validation) or spec.hyperparameters.penalty == "cv"
     # Counts are dealt to the folds one by one, up to a point.
     dealt = min(training.observations(), max(2**22, rows * _PENALTY_FOLDS)) if folds else 0
@@ -72,9 +72,22 @@ def _reserve(training: TrainingSet, spec: Spec) -> None:
     reserve(size, f"Checking {counted(rows, 'row')} of {counted(terms, 'term')}")
 
 
+def _width(column: Column) -> int:
+    match column:
+        case CategoryColumn(levels=names) | TextColumn(words=names):
+            return len(names)
+        case _:
+            return column.values[:1].size
+
+
 def _encoding(training: TrainingSet, spec: Spec) -> Encoding:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
-    options, encoding = spec.hyperparameters, learn_encoding(training, spec)
+    options = spec.hyperparameters
+    if has_plain_text(training) and not options.penalized:
+        if options.estimator != "auto" or options.uses_gd or options.cluster or options.covariance == "robust":
+            raise InputError("text() needs a penalty: send one, and ask for no other estimator or standard errors.")
+        return learn_encoding(training, as_ridge(spec))
+    encoding = learn_encoding(training, spec)
     may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd or encoding.shrunken)
     if may_turn and not isinstance(training.inputs, Matrix) and is_wide(training, len(encoding)):
         return learn_encoding(training, as_ridge(spec))
@@ -89,7 +102,11 @@ def as_ridge(spec: Spec) -> Spec:
 
 def is_wide(training: TrainingSet, terms: int) -> bool:
     """Whether `auto` must turn to a ridge."""
-    return terms > min(max(len(training), training.sample_size), MAX_HESSIAN_TERMS)
+    return has_plain_text(training) or terms > min(max(len(training), training.sample_size), MAX_HESSIAN_TERMS)
+
+
+def has_plain_text(training: TrainingSet) -> bool:
+    return bool(training.formula and training.formula.texts and not training.formula.is_shrunken)
 
 
 def in_batches(training: TrainingSet, options: Hyperparameters) -> bool:

@@ -19,7 +19,7 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
         return [] if chosen is None else setup.names(chosen)
 
     at_bound = setup.at_bound(estimate.theta)
-    for _, placed in setup.encoding.shrunken:  # A monotone shape is often flat somewhere.
+    for placed in setup.encoding.shrunken:  # A monotone shape is often flat somewhere.
         at_bound[1:][placed.span] = False
     outside = None if fit.equation.is_logistic else np.count_nonzero((scores < 0) | (scores > 1))
     return Diagnostics(
@@ -34,7 +34,7 @@ def diagnostics(fit: Fit, scores: Floats) -> Diagnostics:
 def warnings(fit: Fit, found: Diagnostics) -> list[str]:
     setup, options = fit.setup, fit.setup.options
     gappy = [feature for feature in setup.encoding.schema.features if feature.missing_share]
-    shaped = {name for term, _ in setup.encoding.shrunken for name in term.inputs}
+    shaped = {name for term, _ in setup.encoding.products if term.is_shrunken for name in term.inputs}
     filled = [
         each.name for each in gappy if not isinstance(each, CategoryFeature) and each.name not in shaped
     ]
@@ -71,7 +71,7 @@ def warnings(fit: Fit, found: Diagnostics) -> list[str]:
             f"These terms are at a bound, so they have no standard error: {listed(found.at_bound)}.",
         ),
         (
-            fit.estimate.estimator == "penalized" and not options.penalized,
+            fit.estimate.estimator == "penalized" and not (options.penalized or setup.encoding.texts),
             f"{len(fit.equation.beta)} terms are too many to fit without a penalty, so this is a ridge.",
         ),
         (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from logitfit.base.threads import map_large
 from logitfit.data import Matrix
 from logitfit.model.records import DataSummary
-from logitfit.values.columns import CategoryColumn, TrainingSet
+from logitfit.values.columns import TrainingSet
 
 
 def summarise(training: TrainingSet) -> DataSummary:
@@ -24,12 +24,8 @@ def summarise(training: TrainingSet) -> DataSummary:
             arrays += [values.data, values.indices, values.indptr]
     else:
         for column in training.inputs:
-            if isinstance(column, CategoryColumn):
-                labels += [column.name, column.levels]
-                arrays.append(column.codes.astype(np.int32, copy=False))
-            else:
-                labels.append(column.name)
-                arrays.append(column.values)
+            labels += [column.name, *(vars(column)[name] for name in ("levels", "words") if name in vars(column))]
+            arrays += column.arrays
     digests = map_large(_digest, arrays, sum(array.size for array in arrays))
     return DataSummary(
         hash=f"xxh3:{xxhash.xxh3_128_hexdigest(repr(labels).encode() + b''.join(digests))}",

@@ -24,7 +24,7 @@ from logitfit.inputs.schema import CategoryFeature
 from logitfit.inputs.sizes import inputs_bytes
 from logitfit.options import Spec
 from logitfit.terms.encoding import Encoding
-from logitfit.values.columns import NumberColumn, TrainingSet
+from logitfit.values.columns import NumberColumn, TextColumn, TrainingSet
 
 _HUGE_PAGE = 2**21
 # For each row: its weights and scores.
@@ -33,6 +33,7 @@ _ROW_BYTES = 40
 _PATH_ROW_BYTES = 34
 _SHUFFLED_ROW_BYTES = 48
 _HELD_OUT_ROW_BYTES = 40
+_WORD_ENTRY_BYTES = 48
 # The training profile holds two copies of up to this many of a dense matrix's rows.
 _PROFILED_ROWS = 3000
 # For each term: the vectors that describe it, and the Python objects that a fold's schema has for it.
@@ -50,7 +51,7 @@ def fit_bytes(training: TrainingSet, spec: Spec, encoding: Encoding) -> int:
     """The peak of `train` once `check` has given this encoding, and of writing the model as JSON."""
     options, validation, inputs = spec.hyperparameters, spec.validation, training.inputs
     rows, terms, design = len(training), len(encoding), _design_bytes(training, encoding)
-    design += rows * sum(term.row_bytes(placed.features) for term, placed in encoding.products)
+    design += rows * sum(each.term.row_bytes(each.features) for each in encoding.placed)
     turns = (
         options.estimator == "auto"
         and not (options.penalized or encoding.shrunken)
@@ -116,7 +117,8 @@ def _design_bytes(training: TrainingSet, encoding: Encoding) -> int:
         feature.type != "category" and feature.missing_share > 0 for feature in encoding.schema.features
     )
     dense = in_blocks(len(sizes) + gaps) * (8 if gaps else max([least, *sizes]))
-    return rows * (dense + 12 * gaps + 4 * (len(inputs) - len(sizes)))
+    entries = sum(column.counts.nnz for column in inputs if isinstance(column, TextColumn))
+    return _WORD_ENTRY_BYTES * entries + rows * (dense + 12 * gaps + 4 * (len(inputs) - len(sizes)))
 
 
 def _solved_terms(training: TrainingSet, encoding: Encoding) -> int:

@@ -91,7 +91,10 @@ class Setup:
     def penalty_units(self, spread: Floats | None = None) -> Floats:
         """What the penalty sees of a standardised coefficient of 1."""
         spread = self.spread if spread is None else spread
-        units = np.where(spread > 0, spread, 1) if self.options.standardize else 1
+        units = np.where(spread > 0, spread, 1) if self.options.standardize else np.ones(len(spread))
+        # Standardised, a rare word would weigh as much as a common one.
+        for placed in self.encoding.texts:
+            units[1:][placed.span] = 1
         return self.penalized * self.design.factor * units
 
     @cached_property

@@ -13,7 +13,6 @@ from logitfit.fit.covariance import Uncertainty, weights_are_counts
 from logitfit.fit.estimators.estimate import Estimate
 from logitfit.fit.setup import Setup
 from logitfit.model.records import ChiSquareTest, Statistics
-from logitfit.terms.product import ProductTerm
 
 
 def statistics(setup: Setup, estimate: Estimate, found: Uncertainty | None, log_loss: float) -> Statistics:
@@ -67,7 +66,7 @@ def _wald_tests(setup: Setup, theta: Floats, found: Uncertainty) -> dict[str, Ch
     tests, encoding = {}, setup.encoding
     spans = {feature.name: span for feature, span in encoding.categories()}
     for term, _, features, span in encoding.placed if setup.training.formula else ():
-        if not (isinstance(term, ProductTerm) and term.is_shrunken):
+        if not term.is_shrunken:
             spans[term.label(features)] = span
     for label, span in spans.items():
         terms = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from logitfit.formula.syntax import RECIPES, Node, Place, Syntax, name_of, parse
-from logitfit.formula.variables import Shape, Variable, VariableReader
+from logitfit.formula.variables import SHRUNKEN, Shape, Variable, VariableReader
 
 MAX_ORDER = 6
 # Repeats count too, so that no formula is slow to refuse.
@@ -38,6 +38,14 @@ class Formula:
     def columns(self) -> set[str]:
         return {variable.column for term in self.terms for variable in term}
 
+    @property
+    def is_shrunken(self) -> bool:
+        return bool(self.recipe) or any(variable.shape in SHRUNKEN for term in self.terms for variable in term)
+
+    @property
+    def texts(self) -> frozenset[str]:
+        return frozenset(variable.column for term in self.terms for variable in term if variable.shape == "text")
+
 
 def outline(text: str) -> Outline:
     syntax = parse(text)
@@ -62,7 +70,10 @@ def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[s
     terms = [
         tuple(expansion.variables[each] for each in sorted(term, key=order.__getitem__)) for term in found
     ]
-    used = {variable.column for term in terms for variable in term}
+    # `.` does not stand for a column that is read as words.
+    texts = Formula(terms).texts
+    terms = [term for term in terms if all(each.place or each.column not in texts for each in term)]
+    used = Formula(terms).columns
     return Formula(terms, frozenset(expansion.factors & used), frozenset(expansion.named & used))
 
 

@@ -10,7 +10,7 @@ from logitfit.errors import InputError
 from logitfit.formula.syntax import Node, Place, Syntax, name_of, number_text
 from logitfit.formula.transforms import MAX_TRANSFORMS, Transform, labelled
 
-Shape = Literal["plain", "poly", "ns", "cut", "s", "values", "bins"]
+Shape = Literal["plain", "poly", "ns", "cut", "s", "values", "bins", "text"]
 SHRUNKEN = ("s", "values", "bins")
 _MOST = {"poly": 10, "ns": 50, "cut": 100}
 # Each function's arguments after the column, and an example.
@@ -28,6 +28,7 @@ _FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "s": ((), "s(x) or s(a, b)"),
     "values": ((), "values(x)"),
     "bins": ((), "bins(x)"),
+    "text": ((), "text(x)"),
 }
 
 
@@ -94,9 +95,9 @@ class VariableReader:
             if inner.transforms:
                 raise self._misuse(node)
             return replace(inner, is_factor=True)
-        if function == "values" and inner.transforms:
+        if function in ("values", "text") and inner.transforms:
             raise self._misuse(node)
-        if function in _MOST or function in SHRUNKEN:
+        if function in _MOST or function in (*SHRUNKEN, "text"):
             return replace(inner, shape=function, arguments=self._shape_arguments(function, *rest))  # type: ignore[arg-type]
         ends = tuple(min(max(self.number(each), -1e300), 1e300) for each in rest)
         if ends and ends[0] >= ends[1]:

@@ -1,13 +1,16 @@
 """Binds a formula to a table's columns, and checks their values against it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from logitfit.base.wording import listed, quoted
 from logitfit.data import Bools
 from logitfit.errors import InputError
-from logitfit.formula.expansion import Formula, expand
+from logitfit.formula.expansion import Formula, Product, expand
 from logitfit.formula.syntax import Place
 from logitfit.formula.transforms import domain_complaint, outside_domain
+from logitfit.formula.variables import Variable
+from logitfit.values.words import is_prose
 from logitfit.inputs.sources import Sources
 from logitfit.options import Spec
 from logitfit.values.columns import Column, NumberColumn
@@ -31,6 +34,19 @@ def formula_of(columns: Sources, spec: Spec, dot: Sequence[int], roles: Mapping[
     if not has_formula(spec):
         return None
     return expand(spec.formula or ".", column_named, [columns.names[index] for index in dot])
+
+
+def with_whole_columns(formula: Formula, sources: Sequence[Source]) -> Formula:
+    """A list has no shape and no bins, and `auto` reads prose as words. A scorecard can hold neither."""
+    if not formula.recipe:
+        return formula
+    whole = {each.name: Variable(each.name) for each in sources if each.facts.type == "vector"}
+    if formula.recipe == "scorecard":
+        return replace(formula, terms=[term for term in formula.terms if term[0].column not in whole])
+    prose = {each.name: Variable(each.name, shape="text") for each in sources if is_prose(each)}
+    whole |= prose
+    terms: list[Product] = [(whole.get(variable.column, variable),) for (variable,) in formula.terms]
+    return replace(formula, terms=terms, named=frozenset(prose))
 
 
 def check_values(

@@ -7,9 +7,9 @@ from logitfit.base.threads import dot, map_large
 from logitfit.base.wording import listed, quoted
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
-from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema
+from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema, TextFeature, VectorFeature
 from logitfit.options import Spec
-from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TrainingSet
+from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TextColumn, TrainingSet
 from logitfit.values.levels import folded, level_text, value_text
 from logitfit.values.spelling import Range
 
@@ -75,7 +75,16 @@ def _matrix_means(values: Floats | csr_array, shares: Floats | None) -> Floats:
 
 
 def _feature(column: Column, shares: Floats | None) -> Feature:
-    return _number(column, shares) if isinstance(column, NumberColumn) else _category(column, shares)
+    match column:
+        case NumberColumn():
+            return _number(column, shares)
+        case CategoryColumn():
+            return _category(column, shares)
+        case TextColumn():
+            return TextFeature(name=column.name, type="text")
+    missing_share = float(np.average(column.gaps, weights=shares))
+    means = _matrix_means(column.values, shares) / ((1 - missing_share) or 1)
+    return VectorFeature(name=column.name, type="vector", means=means.tolist(), missing_share=missing_share)
 
 
 def _number(column: NumberColumn, shares: Floats | None) -> NumberFeature:

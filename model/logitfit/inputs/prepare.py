@@ -19,7 +19,7 @@ from logitfit.inputs.vectors import check_length, check_weights
 from logitfit.inputs.weights import with_weight_type
 from logitfit.options import Spec
 from logitfit.values.arrays import all_finite
-from logitfit.values.columns import CategoryColumn, Column, Inputs, TrainingSet, take_inputs
+from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TrainingSet, VectorColumn, take_inputs
 from logitfit.values.conversion import as_numbers
 from logitfit.values.guess import typed
 from logitfit.values.source import Source
@@ -199,7 +199,9 @@ def _gaps(column: Column) -> Bools:
     if isinstance(column, CategoryColumn):
         gaps: Bools = column.codes == len(column.levels)
         return gaps
-    return np.isnan(column.values)
+    if isinstance(column, NumberColumn):
+        return np.isnan(column.values)
+    return column.gaps if isinstance(column, VectorColumn) else np.diff(column.counts.indptr) == 0
 
 
 def _without_empty(inputs: Inputs, roles: Roles, spec: Spec, thinned: bool) -> Inputs:
@@ -214,9 +216,7 @@ def _without_empty(inputs: Inputs, roles: Roles, spec: Spec, thinned: bool) -> I
             column = _used_levels(column) if unchecked else column
             empty = not column.levels
         else:
-            empty = column.name in sources and bool(
-                np.isnan(column.values[0]) and np.isnan(column.values).all()
-            )
+            empty = column.name in sources and bool(_gaps(column.take(slice(1)))[0] and _gaps(column).all())
         if not empty:
             columns.append(column)
         elif roles.formula and column.name in roles.formula.named:

@@ -12,7 +12,7 @@ from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
 from logitfit.formula.expansion import Formula
-from logitfit.inputs.formula import formula_of, has_formula
+from logitfit.inputs.formula import formula_of, has_formula, with_whole_columns
 from logitfit.inputs.sizes import inputs_bytes, typing_bytes
 from logitfit.inputs.sources import Sources, no_such_column
 from logitfit.inputs.vectors import check_matrix
@@ -24,6 +24,8 @@ from logitfit.values.facts import NO_FACTS
 from logitfit.values.guess import COUNTER, typed
 from logitfit.values.keys import misspelt
 from logitfit.values.levels import value_text
+from logitfit.values.lists import vector_column
+from logitfit.values.words import text_column
 from logitfit.values.numbers import matches
 from logitfit.values.source import Source
 from logitfit.values.syntax import unsigned_number
@@ -102,6 +104,11 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
             strict=True,
         )
     )
+    if formula:
+        roles.formula = formula = with_whole_columns(formula, list(sources.values()))
+        named, used = formula.named, formula.columns
+        sources = {index: source for index, source in sources.items() if source.name in used}
+    texts = formula.texts if formula else frozenset()
     if guess and spec.features is None:
         for index, source in list(sources.items()):
             reason = source.name not in named and source.facts.ignored
@@ -110,6 +117,10 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
                 del sources[index]
     features: list[Column] = []
     for index, source in sources.items():
+        if source.name in texts:
+            features.append(text_column(source))
+            roles.features[source.name] = source
+            continue
         if index in categorical or source.facts.stated:
             roles.named_categories.add(source.name)
         if index in categorical and source.facts.type == "number":
@@ -169,6 +180,9 @@ def _feature(source: Source, categorical: bool, limits: Limits) -> Column:
         return _category(source, limits)
     if facts.problem:
         raise InputError(facts.problem)
+    if facts.type == "vector":
+        limits.check_shape(0, (column := vector_column(source)).values.shape[1])
+        return column
     if facts.type == "date":
         return source.dates(facts.found_date_format)
     return source.column or NumberColumn(

@@ -42,6 +42,23 @@ class CategoryFeature(Record):
     """Whether an unseen level or an unexpected gap scores as the average, unless a request sets `unknown`."""
 
 
+@dataclass(kw_only=True, slots=True)
+class TextFeature(Record):
+    name: str
+    type: Literal["text"]
+    missing_share: float = 0.0
+    """Always 0, since a gap is a text with no words."""
+
+
+@dataclass(kw_only=True, slots=True)
+class VectorFeature(Record):
+    name: str
+    type: Literal["vector"]
+    means: list[float]
+    """The weighted training mean at each place of its lists. They fill gaps."""
+    missing_share: float = 0.0
+
+
 def widened(training: Range) -> Range:
     """Beyond this, a value is further from the training range than that range is wide."""
     low, high = training
@@ -56,7 +73,7 @@ class _FirstMatch:
         return {**handler(source), "mode": "left_to_right"}
 
 
-Feature = NumberFeature | CategoryFeature
+Feature = NumberFeature | CategoryFeature | TextFeature | VectorFeature
 
 
 @dataclass(frozen=True, kw_only=True)

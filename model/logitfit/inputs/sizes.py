@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from logitfit.base.threads import CORES
 from logitfit.data import Ints, Matrix
-from logitfit.values.arrays import is_numeric, is_text, value_type
-from logitfit.values.columns import CategoryColumn, Inputs
+from logitfit.values.arrays import is_numeric, is_text, is_vectors, value_type
+from logitfit.values.columns import Inputs
 from logitfit.values.conversion import file_marks
 from logitfit.values.facts import Facts, facts_of
 from logitfit.values.numbers import plain_numbers
@@ -27,9 +27,7 @@ _DISTINCT_BYTES, _LEVEL_BYTES = 100, 440
 def inputs_bytes(inputs: Inputs) -> int:
     """Of a copy."""
     if not isinstance(inputs, Matrix):
-        return sum(
-            (each.codes if isinstance(each, CategoryColumn) else each.values).nbytes for each in inputs
-        )
+        return sum(array.nbytes for column in inputs for array in column.arrays)
     if isinstance(values := inputs.values, csr_array):
         return int(values.data.nbytes + values.indices.nbytes + values.indptr.nbytes)
     return values.nbytes
@@ -56,6 +54,9 @@ def _column_bytes(column: pa.ChunkedArray, facts: Facts) -> tuple[float, float]:
     if facts.type == "number":
         return 8 * rows * pa.types.is_integer(kind), rows
     joined = column.nbytes + 4 * rows * pa.types.is_string(kind) if column.num_chunks > 1 else 0
+    if is_vectors(kind):
+        is_ready = kind.value_type in (pa.float32(), pa.float64()) and not column.null_count
+        return joined + 4 * column.nbytes * (not is_ready), 8 * rows
     if pa.types.is_floating(kind) and kind != pa.float16() and not column.null_count:
         return joined, 4 * rows
     if pa.types.is_boolean(kind):

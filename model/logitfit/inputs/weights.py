@@ -6,7 +6,7 @@ import numpy as np
 
 from logitfit.data import Floats, Matrix
 from logitfit.options import WeightType
-from logitfit.values.columns import CategoryColumn, TrainingSet
+from logitfit.values.columns import TextColumn, VectorColumn, TrainingSet
 
 _FEWEST_RESPONDENTS = 50
 _FRACTIONAL = (
@@ -65,6 +65,12 @@ def _patterns(training: TrainingSet) -> Floats:
         return blended
     patterns = np.zeros(len(training))
     for column in inputs:
-        numbers = column.codes if isinstance(column, CategoryColumn) else column.values.astype(float)
+        match column:
+            case TextColumn():
+                numbers = column.counts @ random.random(len(column.words))
+            case VectorColumn():
+                numbers = np.einsum("ij,j->i", column.values, random.random(column.values.shape[1]))
+            case _:
+                numbers = column.arrays[0].astype(float)
         patterns += np.nan_to_num(numbers * random.uniform(1, 2), nan=random.uniform(1, 2))
     return patterns

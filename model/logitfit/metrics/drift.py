@@ -11,6 +11,7 @@ from logitfit.inputs.selection import pick_columns
 from logitfit.metrics.bins import level_bins, number_bins
 from logitfit.model.metrics import Distribution
 from logitfit.model.records import Model
+from logitfit.scoring.margins import Effects
 from logitfit.values.columns import CategoryColumn, Inputs
 
 # The usual floor, which keeps the index finite where a bin is empty on one side.
@@ -37,7 +38,8 @@ class Drift(Record):
 class DriftCounter:
     """Counts rows into the training profile's bins, a batch at a time."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, effects: Effects) -> None:
+        self._effects = effects
         self._schema, self._profile = model.schema, model.profile
         profiled = {distribution.name: distribution for distribution in model.profile.features}
         self._features = {
@@ -56,7 +58,7 @@ class DriftCounter:
             return
         columns = pick_columns(self._schema, inputs, list(self._features))
         for (index, training), column in zip(self._features.items(), columns, strict=True):
-            if isinstance(column, CategoryColumn):
+            if isinstance(column := self._effects.as_profiled(index, column), CategoryColumn):
                 by_code = np.bincount(column.codes, weight, len(column.levels) + 2)
                 self._counts[index] += np.bincount(level_bins(column, training.levels or []), by_code)
                 self._unseen[index] += float(by_code[-1])

@@ -58,7 +58,7 @@ def evaluate(model: Model, scorer: Scorer, examples: Examples, options: Evaluati
         raise InputError("There is nothing to evaluate: send at least one row with a weight above 0.")
     y, usable = (None, None) if labels is None else read_labels(labels, model.positive, model.negative)
 
-    counter, margins = DriftCounter(model), np.empty(count)
+    counter, margins = DriftCounter(model, scorer.effects), np.empty(count)
     warnings: list[str] = []
     for _, reading, done in scorer.read([rows], ScoreOptions(unknown=options.unknown)):
         batch, warnings = slice(done, done + reading.rows), reading.warnings

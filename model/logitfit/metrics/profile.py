@@ -92,7 +92,7 @@ def profile_training(equation: Equation, training: TrainingSet, probabilities: F
     for index, column in zip(indices, pick_columns(schema, inputs, indices), strict=True):
         feature = schema.features[index]
         importance = sample.deviation(effects.of(index, column) if moves is None else moves[:, index])
-        if isinstance(column, NumberColumn):
+        if isinstance(column := effects.as_profiled(index, column), NumberColumn):
             features.append(sample.number(feature.name, column.values, importance))
         elif isinstance(feature, CategoryFeature):
             features.append(sample.category(feature, column, importance))

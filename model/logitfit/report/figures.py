@@ -32,7 +32,8 @@ def fit_charts(model: Model) -> list[Chart]:
 
 
 def feature_charts(model: Model) -> list[Chart]:
-    drawable = filter(_has_points, model.profile.features)
+    wide = {feature.name for feature in model.schema.features if feature.type in ("text", "vector")}
+    drawable = (bins for bins in model.profile.features if _has_points(bins) and bins.name not in wide)
     main = heapq.nlargest(MAIN_FEATURES, drawable, key=lambda bins: bins.importance)
     dates = {feature.name for feature in model.schema.features if feature.type == "date"}
     return [_by_level(bins) if bins.edges is None else _by_value(bins, bins.name in dates) for bins in main]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitfit.data import Floats
-from logitfit.inputs.schema import MISSING, CategoryFeature
+from logitfit.inputs.schema import MISSING, CategoryFeature, NumberFeature
 from logitfit.model.metrics import Distribution
 from logitfit.model.records import Model
 from logitfit.report.charts import Axis, Chart, Series, round_axis
@@ -23,10 +23,11 @@ _MOST_LEVELS, _MOST_CELLS, _SHADES = 12, 10, 5
 
 def shape_charts(model: Model) -> list[Chart]:
     """Strongest first."""
-    if not model.encoding.products:
+    if not (model.encoding.products or model.encoding.texts):
         return []
     curves = Curves(model)
-    return [_shape(model, curves, *each) for each in curves.strongest[:MOST_CHARTS]]
+    drawable = [each for each in curves.strongest if model.schema.features[each[0]].type != "vector"]
+    return [_shape(model, curves, *each) for each in drawable[:MOST_CHARTS]]
 
 
 def pair_charts(model: Model) -> list[Chart]:
@@ -46,14 +47,16 @@ def pair_charts(model: Model) -> list[Chart]:
 def _shape(model: Model, curves: Curves, place: int, bins: Distribution) -> Chart:
     feature, points = model.schema.features[place], curves.of(place, bins).curve
     title = "Log-odds" if model.is_logistic else "Probability"
-    if isinstance(feature, CategoryFeature):
-        share_of = dict(zip([*feature.levels, None], [*feature.shares, feature.missing_share], strict=True))
-        common = heapq.nlargest(_MOST_LEVELS, points, key=lambda point: share_of[point.value])  # type: ignore[index]
+    if not isinstance(feature, NumberFeature):
+        common, which = points[:_MOST_LEVELS], "strongest words"
+        if isinstance(feature, CategoryFeature):
+            shares = dict[object, float](zip([*feature.levels, None], [*feature.shares, feature.missing_share], strict=True))
+            common, which = heapq.nlargest(_MOST_LEVELS, points, key=lambda point: shares[point.value]), "commonest levels"
         shown = sorted(common, key=lambda point: point.effect)
         bands = [Series("guide", [(end, row) for end in _band(point)]) for row, point in enumerate(shown)]
         dots = Series("dots", [(point.effect, row) for row, point in enumerate(shown)])
         y = Axis("", -0.6, len(shown) - 0.4, _ticks([point.value for point in shown], 13))
-        note = f"The {len(shown)} commonest levels." if len(shown) < len(points) else ""
+        note = f"The {len(shown)} {which}." if len(shown) < len(points) else ""
         return Chart(shorten(bins.name), round_axis(title, _extent(shown)), y, [*bands, dots], note, left=92)
     special = {None, *(code for axis in curves.number_axes(place) for code in axis.special)}
     shown = [point for point in points if point.value not in special]
@@ -122,7 +125,9 @@ def _coarse_grid(
     curves: Curves, place: int, bins: Distribution
 ) -> tuple[Column, Sequence[float | str | None]]:
     """A number's deciles, or some levels, and then any gap."""
-    column, values = curves.grid(place, bins)
+    grid = curves.grid(place, bins)
+    assert grid
+    column, values = grid
     places = list(range(len(values) - (values[-1] is None)))
     if isinstance(column, NumberColumn) and places:
         middles = [mean for mean in bins.means or () if mean is not None] or bins.edges or [0.0]

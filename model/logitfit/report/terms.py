@@ -54,7 +54,7 @@ def _by_influence(model: Model) -> Ints:
         strengths = [importance.get(feature.name, 0.0) for feature in features]
         if term.inputs is None:
             influence[span] = strengths
-        elif any(feature.type != "category" for feature in features):
+        elif any(feature.type not in ("category", "text") for feature in features):
             own = 1 if isinstance(term, NumberTerm) else span.stop - span.start
             influence[span][:own] = min(strengths) / own
     return np.lexsort((-size, -influence))

@@ -6,19 +6,21 @@ from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from logitfit.base.memory import reserve
 from logitfit.base.record import Record
 from logitfit.data import Floats, Ints
 from logitfit.formula.transforms import outside_domain
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, TextFeature, VectorFeature
 from logitfit.model.metrics import Distribution
 from logitfit.model.records import Model
 from logitfit.terms.blocks import Blocks
 from logitfit.terms.encoding import Placed
 from logitfit.terms.piecewise import NumberAxis
 from logitfit.terms.product import ProductTerm
-from logitfit.values.columns import CategoryColumn, Column, NumberColumn
+from logitfit.terms.text import TextTerm
+from logitfit.values.columns import CategoryColumn, Column, NumberColumn, TextColumn
 
 MAX_LEVELS = 100
 _EVEN_POINTS = 21
@@ -27,7 +29,7 @@ _EVEN_POINTS = 21
 @dataclass(frozen=True, kw_only=True)
 class Point(Record):
     value: float | str | None
-    """A number, a date's days since 1970-01-01, a level, or null for a gap."""
+    """A number, a date's days since 1970-01-01, a level, a word, or null for a gap."""
     effect: float
     """In log-odds, beside the training average. Other features in an interaction are at their averages."""
     ci_low: float | None = None
@@ -54,7 +56,9 @@ class Curves:
         """The features that the model has a profile of, each with its place in the schema."""
 
     def of(self, place: int, bins: Distribution, level: float = 0.95) -> FeatureEffect:
-        column, values = self.grid(place, bins)
+        if (grid := self.grid(place, bins)) is None:
+            return FeatureEffect(feature=bins.name, importance=bins.importance, curve=[])
+        column, values = grid
         terms = [self._along(each, place, column) for each in self._terms_of(place)]
         columns = np.concatenate([np.zeros(0, int), *(columns for columns, _ in terms)])
         rows = np.hstack([np.zeros((len(values), 0)), *(rows for _, rows in terms)])
@@ -67,9 +71,16 @@ class Curves:
         ]
         return FeatureEffect(feature=bins.name, importance=bins.importance, curve=curve)
 
-    def grid(self, place: int, bins: Distribution) -> tuple[Column, Sequence[float | str | None]]:
-        """The values that a feature's curve is given at."""
+    def grid(self, place: int, bins: Distribution) -> tuple[Column, Sequence[float | str | None]] | None:
+        """The values that a feature's curve is given at: for a text its strongest words, and for a list none."""
         feature: Feature = self._model.schema.features[place]
+        if isinstance(feature, VectorFeature):
+            return None
+        if isinstance(feature, TextFeature):
+            [(term, _, _, span)] = self._terms_of(place)
+            assert isinstance(term, TextTerm)
+            words = [term.words[each] for each in np.argsort(-np.abs(self._beta[span]), kind="stable")[:MAX_LEVELS]]
+            return TextColumn(feature.name, words, csr_array(np.eye(len(words)))), words
         gap = [None] * bool(feature.missing_share)
         if isinstance(feature, CategoryFeature):
             codes = np.sort(np.argsort(np.negative(feature.shares), kind="stable")[:MAX_LEVELS]).tolist()
@@ -127,6 +138,7 @@ class Curves:
         if term.inputs is None:
             assert isinstance(column, NumberColumn)
             return np.array([place]), column.values[:, None] - means[place]
+        reserve(24 * column.rows * len(columns), f"The effects of {len(columns):,} terms")
         blocks = Blocks.of(column.rows, 1 + len(columns), term.encode(features, [column], 1))
         return columns, blocks.all_dense().dense[0].values - means[span]
 

@@ -11,9 +11,9 @@ from logitfit.data import Floats, Ints, Matrix
 from logitfit.inputs.schema import CategoryFeature
 from logitfit.inputs.selection import pick_columns
 from logitfit.model.records import Equation
-from logitfit.terms.expressions import Lookup, Slopes
+from logitfit.terms.expressions import Lookup, Slopes, Weighted
 from logitfit.terms.piecewise import Axis, Located, Piecewise
-from logitfit.values.columns import CategoryColumn, Column, Inputs, take_inputs
+from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, take_inputs
 
 # Short enough that the running sum stays in the processor's cache.
 _BLOCK_ROWS = 32_768
@@ -33,6 +33,8 @@ class Effects:
         """For each category, the effect of each code: its levels, a gap, and the average."""
         self.gaps: dict[int, float] = {}
         """For each number that had gaps in training, the effect of one."""
+        self.weighted: dict[int, Weighted] = {}
+        """For each list or text."""
         self.pieces: list[tuple[Sequence[int], Piecewise]] = []
         """A formula's other terms, each with the places of its inputs."""
         for index, feature in enumerate(equation.schema.features if equation.encoding.products else ()):
@@ -50,7 +52,9 @@ class Effects:
                 continue
             [index], gap = places, expression.gap
             self.averages[index] = average = expression.average
-            if isinstance(expression, Lookup):
+            if isinstance(expression, Weighted):
+                self.weighted[index] = expression
+            elif isinstance(expression, Lookup):
                 self.tables[index] = np.append(expression.levels, [average if gap is None else gap, average])
             else:
                 self.slopes[index] = expression.slope
@@ -65,11 +69,21 @@ class Effects:
         """One feature's effect on each row. A gap where training had none takes the average."""
         if isinstance(column, CategoryColumn):
             return (self.tables[index] * scale).take(column.codes[rows])
+        if not isinstance(column, NumberColumn):
+            return self.weighted[index].at(column.take(rows), scale)
         effect: Floats = np.multiply(column.values[rows], self.slopes[index] * scale, dtype=float)
         if np.isnan(effect.min(initial=0.0)):
             gap = self.gaps[index] if index in self.gaps else self.averages[index]
             np.putmask(effect, np.isnan(effect), gap * scale)
         return effect
+
+    def as_profiled(self, index: int, column: Column) -> NumberColumn | CategoryColumn:
+        """A list or a text has no values to bin, so its effect stands in."""
+        if isinstance(column, NumberColumn | CategoryColumn):
+            return column
+        with np.errstate(over="ignore", invalid="ignore"):
+            effect = np.nan_to_num(self.of(index, column)).clip(-1e290, 1e290).round(12)
+        return NumberColumn(column.name, np.where(getattr(column, "gaps", False), np.nan, effect))
 
     def alone(self, index: int, column: Column) -> Floats:
         """Of the terms that have no other input, less their average."""
@@ -119,7 +133,7 @@ class Effects:
             rows = slice(start, start + _BLOCK_ROWS)
             block = total[rows]
             for index, column in enumerate(inputs):
-                if scale != 1 or isinstance(column, CategoryColumn) or index in self.gaps:
+                if scale != 1 or not isinstance(column, NumberColumn) or index in self.gaps:
                     block += self.of(index, column, rows, scale)
                 else:
                     # A gap here is rare, so it is left to the second pass rather than looked for.

@@ -30,7 +30,7 @@ class QuickScorer:
         self._effects, schema = effects, effects.equation.schema
         self._names, self._offset = [feature.name for feature in schema.features], schema.offset
         self._takes_names = not schema.has_gap_numbers and all(
-            feature.type != "date" for feature in schema.features
+            feature.type in ("number", "category") for feature in schema.features
         )
         self._takes_names &= schema.spelling(schema.offset or "").unit != "percent"
         self._takes_matrix = self._takes_names and not (effects.tables or effects.pieces or schema.offset)

@@ -11,16 +11,18 @@ from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Bools, Floats, Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.inputs.roles import matrix_column, matrix_table
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, widened
+from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, TextFeature, VectorFeature, widened
 from logitfit.inputs.sources import Sources, no_such_column
 from logitfit.inputs.vectors import check_matrix, read_complete
 from logitfit.options import Unknown
 from logitfit.values.arrays import all_finite, is_text, is_time
-from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn
+from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, VectorColumn
 from logitfit.values.conversion import require_text
 from logitfit.values.facts import Facts
 from logitfit.values.keys import misspelt
 from logitfit.values.levels import loose_name
+from logitfit.values.lists import vector_column
+from logitfit.values.words import text_column
 from logitfit.values.matching import EXCEL_DATE, Matcher
 from logitfit.values.source import Source
 from logitfit.values.units import check_units
@@ -107,7 +109,12 @@ class Reader:
                 continue
             source = sources.get(feature.name, "a feature of the model")
             self._check_keys(source)
-            if isinstance(feature, CategoryFeature):
+            if isinstance(feature, TextFeature):
+                columns.append(text_column(source))
+            elif isinstance(feature, VectorFeature):
+                columns.append(column := vector_column(source, len(feature.means)))
+                _note_gaps(feature, source, column.gaps, unknown or self._unknown, reading)
+            elif isinstance(feature, CategoryFeature):
                 columns.append(self._category(feature, source, unknown, reading))
             else:
                 columns.append(self._number(feature, source, unknown or self._unknown, reading))
@@ -120,6 +127,10 @@ class Reader:
     ) -> Reading:
         check_matrix(matrix, first_row)
         (rows, width), offset = matrix.values.shape, self._schema.offset
+        match self._schema.features, matrix:
+            case [VectorFeature(name=name, means=means)], Matrix(np.ndarray() as values, None):
+                if offset is None and width == len(means):
+                    return Reading([VectorColumn(name, values, np.zeros(rows, bool))], rows)
         if matrix.names is None:
             if offset is not None:
                 raise InputError(

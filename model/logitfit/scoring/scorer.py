@@ -25,6 +25,7 @@ from logitfit.values.source import Source
 
 MAX_WARNINGS = 20
 MAX_SPARSE_CONTRIBUTIONS = 10_000_000
+_MOST_CELLS_OF_A_TERM = 1000
 _BATCH_ROWS = 65_536
 _BATCH_CELLS = 4_000_000
 _EXPLAINED_BATCH_CELLS = 250_000
@@ -120,14 +121,15 @@ class Scorer:
         for rows, reading, _ in self.read(batches, options):
             yield self._score(rows, reading, options)
 
+    @cached_property
+    def _formula_cells(self) -> int:
+        wide = sum(min(len(each.weights), _MOST_CELLS_OF_A_TERM) for each in self.effects.weighted.values())
+        return len(self.names) + 2 * len(self.effects.pieces) + wide
+
     def cells_per_row(self, rows: Rows, options: ScoreOptions) -> int:
         """How many values scoring one row holds, beyond those that a sparse row brings."""
-        if self.effects.pieces:
-            return (
-                len(self.equation.beta)
-                if options.interval
-                else len(self.names) + 2 * len(self.effects.pieces)
-            )
+        if self.effects.pieces or self.effects.weighted:
+            return max(1, len(self.equation.beta)) if options.interval else self._formula_cells
         stays_sparse = is_sparse(rows) and not (options.explain or options.interval)
         return (options.reasons if stays_sparse else len(self.effects.slopes)) or 1
 

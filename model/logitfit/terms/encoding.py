@@ -13,25 +13,28 @@ from logitfit.inputs.schema import CategoryFeature, Feature, Schema
 from logitfit.inputs.selection import pick_columns
 from logitfit.terms.blocks import Block, Blocks
 from logitfit.terms.category import CategoryTerm
-from logitfit.terms.expressions import Expression, Lookup, Slope, Slopes
+from logitfit.terms.expressions import Expression, Lookup, Slope, Slopes, Weighted
 from logitfit.terms.matrix import MatrixTerm
 from logitfit.terms.number import NumberTerm
 from logitfit.terms.piecewise import Piecewise
 from logitfit.terms.product import ProductTerm
+from logitfit.terms.text import TextTerm
+from logitfit.terms.vector import VectorTerm
 from logitfit.terms.term import Term
 from logitfit.values.columns import Inputs
 
 INTERCEPT = "(intercept)"
 
-StoredTerm = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm
+StoredTerm = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm | TextTerm | VectorTerm
+
+_PLAIN: dict[str, type[NumberTerm | CategoryTerm | VectorTerm]] = {"category": CategoryTerm, "vector": VectorTerm}
 
 
 def plain_terms(schema: Schema) -> list[StoredTerm]:
     """Each input as it is."""
     if MatrixTerm().takes(schema.features):
         return [MatrixTerm()]
-    kinds = (CategoryTerm if isinstance(each, CategoryFeature) else NumberTerm for each in schema.features)
-    return [kind(inputs=(feature.name,)) for kind, feature in zip(kinds, schema.features, strict=True)]
+    return [_PLAIN.get(feature.type, NumberTerm)(inputs=(feature.name,)) for feature in schema.features]
 
 
 class Placed(NamedTuple):
@@ -85,12 +88,16 @@ class Encoding:
         return [(each.term, each) for each in self.placed if isinstance(each.term, ProductTerm)]
 
     @cached_property
-    def shrunken(self) -> list[tuple[ProductTerm, Placed]]:
-        return [each for each in self.products if each[0].is_shrunken]
+    def shrunken(self) -> list[Placed]:
+        return [each for each in self.placed if each.term.is_shrunken]
+
+    @cached_property
+    def texts(self) -> list[Placed]:
+        return [each for each in self.placed if isinstance(each.term, TextTerm)]
 
     @property
     def piece_count(self) -> int:
-        """Of the coefficients that those lower to."""
+        """Of the coefficients that its products lower to."""
         return sum(term.coefficient_count(placed.features) for term, placed in self.products)
 
     def categories(self) -> Iterator[tuple[CategoryFeature, slice]]:
@@ -120,7 +127,7 @@ class Encoding:
 
     def lower_by_input(
         self, beta: Sequence[float]
-    ) -> Iterator[tuple[list[Feature], Slope | Lookup | Piecewise]]:
+    ) -> Iterator[tuple[list[Feature], Slope | Lookup | Piecewise | Weighted]]:
         """With a matrix's term taken apart."""
         for places, expression in self.lower(beta):
             if isinstance(expression, Slopes):

@@ -14,11 +14,11 @@ from logitfit.base.threads import map_large
 from logitfit.base.wording import counted, quoted
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
-from logitfit.formula.expansion import Product
+from logitfit.formula.expansion import Formula, Product
 from logitfit.formula.transforms import transformed
 from logitfit.formula.variables import SHRUNKEN, Variable
 from logitfit.inputs.learn import learn_schema
-from logitfit.inputs.schema import CategoryFeature, Schema
+from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema, TextFeature, VectorFeature
 from logitfit.inputs.selection import recode
 from logitfit.options import Spec
 from logitfit.terms.bases.curves import Line, NaturalSpline, Polynomial
@@ -29,6 +29,8 @@ from logitfit.terms.encoding import Encoding, StoredTerm
 from logitfit.terms.number import NumberTerm
 from logitfit.terms.product import MOST_COEFFICIENTS, ProductTerm, StoredBasis
 from logitfit.terms.shapes import Shapes
+from logitfit.terms.text import MOST_SHRUNKEN_WORDS, MOST_WORDS, TextTerm
+from logitfit.terms.vector import VectorTerm
 from logitfit.values.columns import TrainingSet
 
 MAX_PRODUCT_COLUMNS = 20_000
@@ -45,12 +47,7 @@ def learn_encoding(training: TrainingSet, spec: Spec, in_fold: bool = False) -> 
     terms = learner.terms([term for term in training.formula.terms if learner.has_columns(term)])
     if not (encoding := Encoding(schema, terms)).shrunken:
         return encoding
-    unshrunken = {
-        name
-        for term in terms
-        if not (isinstance(term, ProductTerm) and term.is_shrunken)
-        for name in term.inputs or ()
-    }
+    unshrunken = {name for term in terms if not term.is_shrunken for name in term.inputs or ()}
     for feature in schema.features:
         if isinstance(feature, CategoryFeature) and feature.name not in unshrunken:
             feature.reference, feature.takes_unseen = None, spec.unknown is None
@@ -72,6 +69,11 @@ class Learner:
         self.shapes = Shapes(self.training, self.spec, self.features, self.columns)
         rows = len(self.training)
         self.shares: Floats = np.broadcast_to(1 / rows, rows) if weight is None else weight / weight.sum()
+
+    @property
+    def _formula(self) -> Formula:
+        assert self.training.formula
+        return self.training.formula
 
     def has_columns(self, term: Product) -> bool:
         """`.` may have stood for a column that was then left out."""
@@ -109,6 +111,12 @@ class Learner:
         names = [variable.column for variable in product]
         for variable in product:
             self._check(variable, product)
+        if isinstance(feature := self.features[names[0]], TextFeature):
+            most = MOST_SHRUNKEN_WORDS // len(self._formula.texts) if self._formula.is_shrunken else MOST_WORDS
+            rows = self.shares * self.training.sample_size
+            return TextTerm.learn(self.columns[feature.name], rows.round(9), most, self._formula.is_shrunken)
+        if isinstance(feature, VectorFeature):
+            return VectorTerm(inputs=(feature.name,), shrunken=self._formula.is_shrunken)
         if len(product) > 1 and product[0].shape == "s":
             return ProductTerm(inputs=names, bases=[self.shapes.side(each, _PAIR_WIDTH) for each in product])
         if product == (Variable(name := names[0]),) and not self.spec.special.get(name):
@@ -125,6 +133,10 @@ class Learner:
             quoted(variable.column),
             isinstance(self.features[variable.column], CategoryFeature),
         )
+        kind = self.features[variable.column].type
+        if kind in ("text", "vector") and product != (Variable(variable.column, shape="text" if kind == "text" else "plain"),):
+            held = "words" if kind == "text" else "lists"
+            raise variable.error(f"{name} holds {held}, and can only be a term by itself.")
         if is_category and variable.needs_numbers:
             raise variable.error(f"{variable.label()} needs numbers, and {name} is a category.")
         is_pair = len({each.column for each in product}) == 2 and [each.shape for each in product] == [
@@ -182,7 +194,7 @@ class Learner:
         for term in terms:
             yield term
             for name in term.inputs or ():
-                if name not in marked and not isinstance(self.features[name], CategoryFeature):
+                if name not in marked and isinstance(self.features[name], NumberFeature):
                     marked.add(name)
                     yield ProductTerm(
                         inputs=[name], bases=[Marks(special=self.shapes.special(Variable(name)))]

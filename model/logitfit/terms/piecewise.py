@@ -11,7 +11,7 @@ import numpy as np
 
 from logitfit.data import Floats, Vector
 from logitfit.formula.transforms import Transform, transformed
-from logitfit.values.columns import CategoryColumn, Column
+from logitfit.values.columns import CategoryColumn, Column, NumberColumn
 
 type Located = tuple[Vector, Vector]
 """Each value's cell, and its position within that."""
@@ -49,7 +49,7 @@ class NumberAxis(NamedTuple):
 
     def locate(self, column: Column) -> Located:
         """A value outside a function's domain counts as a gap, so callers refuse those first."""
-        assert not isinstance(column, CategoryColumn)
+        assert isinstance(column, NumberColumn)
         raw = column.values.astype(float, copy=False)
         values = transformed(raw, self.transforms)
         cells: Any

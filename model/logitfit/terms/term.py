@@ -24,6 +24,15 @@ class Term(Record, ABC):
     def takes(self, features: Sequence[Any]) -> bool:
         """Whether they are of the number and the type that it reads."""
 
+    @property
+    def is_shrunken(self) -> bool:
+        """Whether its coefficients have a prior whose strength is estimated."""
+        return False
+
+    def row_bytes(self, features: Sequence[Any]) -> int:
+        """Of its part of a design, where that is more than its inputs' size tells."""
+        return 0
+
     def label(self, features: Sequence[Any]) -> str:
         """Of all its columns together."""
         return ":".join(feature.name for feature in features)

@@ -4,6 +4,7 @@ from logitfit.formula.syntax import written
 from logitfit.terms.bases.smooth import Bins, CommonValues, Groups, Hats
 from logitfit.terms.encoding import Encoding, StoredTerm
 from logitfit.terms.product import ProductTerm
+from logitfit.terms.text import TextTerm
 
 
 def formula_of(encoding: Encoding) -> str:
@@ -23,4 +24,4 @@ def _text(term: StoredTerm) -> str:
             return f"bins({inputs})"
         case CommonValues():
             return f"values({inputs})"
-    return inputs
+    return f"text({inputs})" if isinstance(term, TextTerm) else inputs

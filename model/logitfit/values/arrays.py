@@ -57,6 +57,11 @@ def is_nested(kind: pa.DataType) -> bool:
     return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
 
 
+def is_vectors(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(is_list and is_numeric(kind.value_type))
+
+
 def value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
@@ -77,7 +82,7 @@ def without_pinned_points(texts: pa.Array) -> pa.Array:
 
 
 def unusable(rows: int) -> pa.Array:
-    """Stands in for a column of lists or objects, which is an error only if it is used."""
+    """Stands in for objects, or lists of anything but numbers. They are an error only if they are used."""
     return pa.nulls(rows, pa.list_(pa.null()))
 
 
@@ -122,6 +127,9 @@ def _simplified(values: pa.Array) -> pa.Array:
 
 def _from_python(values: Sequence[Any]) -> pa.Array:
     kinds = frozenset(map(type, values)) - {type(None)}
+    if kinds == {list} and type(next(chain.from_iterable(filter(None, values)), None)) in (int, float):
+        with suppress(OverflowError, pa.ArrowException):
+            return pa.array(values, pa.list_(pa.float64()))
     if list in kinds or dict in kinds:
         return unusable(len(values))
     if kinds in _TYPES:

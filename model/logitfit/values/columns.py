@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from logitfit.base.record import Label
 from logitfit.data import Bools, Floats, Ints, Matrix
@@ -37,6 +39,10 @@ class NumberColumn:
     def rows(self) -> int:
         return len(self.values)
 
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        return [self.values]
+
     def take(self, rows: Ints | slice) -> NumberColumn:
         return replace(self, values=self.values[rows], known_total=None, known_range=None)
 
@@ -53,11 +59,53 @@ class CategoryColumn:
     def rows(self) -> int:
         return len(self.codes)
 
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        return [self.codes.astype(np.int32, copy=False)]
+
     def take(self, rows: Ints | slice) -> CategoryColumn:
         return replace(self, codes=self.codes[rows])
 
 
-type Column = NumberColumn | CategoryColumn
+@dataclass(frozen=True)
+class TextColumn:
+    name: str
+    words: list[str]
+    counts: csr_array
+    """Of each word in each row."""
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts.shape[0])
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        return [self.counts.data, self.counts.indices, self.counts.indptr]
+
+    def take(self, rows: Ints | slice) -> TextColumn:
+        return replace(self, counts=self.counts[rows])
+
+
+@dataclass(frozen=True)
+class VectorColumn:
+    name: str
+    values: Floats
+    """A row for each row: finite, and zeros for a gap."""
+    gaps: Bools
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        return [self.values, self.gaps]
+
+    def take(self, rows: Ints | slice) -> VectorColumn:
+        return replace(self, values=self.values[rows], gaps=self.gaps[rows])
+
+
+type Column = NumberColumn | CategoryColumn | TextColumn | VectorColumn
 type Inputs = list[Column] | Matrix
 
 

@@ -15,7 +15,7 @@ from logitfit.values.levels import GAP_TEXTS, value_text
 from logitfit.values.spelling import PLAIN, Mark, Spelling
 
 StatedType = Literal["number", "category", "date"]
-ColumnType = Literal["number", "date", "category", "text", "other"]
+ColumnType = Literal["number", "date", "category", "text", "vector", "other"]
 
 _KEY = b"logitfit"
 

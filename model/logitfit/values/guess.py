@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from logitfit.data import Bools, Floats, Ints
 from logitfit.errors import InputError
-from logitfit.values.arrays import is_numeric, is_text, is_time
+from logitfit.values.arrays import is_numeric, is_text, is_time, is_vectors
 from logitfit.values.conversion import are_whole, as_dates, as_numbers, file_marks
 from logitfit.values.dates import parse_dates
 from logitfit.values.facts import ColumnType
+from logitfit.values.lists import vector_column
 from logitfit.values.numbers import PADDED, Numerals, matches
 from logitfit.values.source import Source
 
@@ -49,6 +50,9 @@ def typed(source: Source) -> Source:
         if kind == "number":
             numbers = _judged(as_numbers(source))
             kind, source = ("date", source) if not stated and _spell_days(numbers) else (kind, numbers)
+        if kind == "vector":
+            is_empty = not vector_column(source).values.size
+            _with(source, type=kind, ignored="it has no values" if is_empty else None)
         if kind == "date":
             as_dates(_with(source, ignored="it is a date"))
     except InputError as error:
@@ -73,6 +77,8 @@ def _type_of(source: Source) -> ColumnType:
     kind = source.values.type
     if is_numeric(kind) or pa.types.is_duration(kind):
         return "number"
+    if is_vectors(kind):
+        return "vector"
     if is_time(kind):
         return "date"
     if source.facts.encoded and len(source.distinct[0]):

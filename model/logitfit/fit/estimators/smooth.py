@@ -74,7 +74,7 @@ class _Posterior:
 def fit_smooth(setup: Setup, trace: Trace, earlier: Earlier | None = None, rough: bool = False) -> Estimate:
     """A `rough` fit only serves to choose terms."""
     is_shrunken = np.zeros(setup.design.size, bool)
-    for _, placed in setup.encoding.shrunken:
+    for placed in setup.encoding.shrunken:
         is_shrunken[1:][placed.span] = True
     aliased, separated, penalty = _restraint(setup, is_shrunken, trace)
     objective, strengths = setup.objective, Strengths(setup, earlier.strengths if earlier else {})

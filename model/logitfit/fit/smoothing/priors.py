@@ -9,8 +9,9 @@ from scipy.linalg import block_diag
 from logitfit.data import Floats
 from logitfit.terms.bases.smooth import Bins, CommonValues, Hats
 from logitfit.terms.product import ProductTerm, StoredBasis
+from logitfit.terms.term import Term
 
-USUAL_STRENGTHS = {"trend": 0.3, "rough": 1.0, "step": 4.0, "level": 4.0, "mark": 1.0}
+USUAL_STRENGTHS = {"trend": 0.3, "rough": 1.0, "step": 4.0, "level": 4.0, "mark": 1.0, "wide": 0.3}
 """Of each kind of component in a main effect. One over the variance of an effect in log-odds."""
 OWN, OWN_STRENGTH = "own", 10.0
 """For a pair or common values, which borrow no strength from their like."""
@@ -23,7 +24,13 @@ class Component(NamedTuple):
     rank: int
 
 
-def components(term: ProductTerm) -> Iterator[Component]:
+def components(term: Term, spread: Floats) -> Iterator[Component]:
+    """`spread` is that of each of its columns."""
+    if not isinstance(term, ProductTerm):
+        # In these units, a strength is one over the variance of the whole term's effect.
+        if len(spread):
+            yield Component("wide", np.eye(len(spread)) * (float(spread @ spread) or 1), len(spread))
+        return
     basis, width = term.bases[0], len(term.column_means)
     if len(term.bases) == 2:
         first, second = (np.linalg.inv(side_covariance(each) + _CONSTANT_VARIANCE) for each in term.bases)

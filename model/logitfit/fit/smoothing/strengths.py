@@ -22,12 +22,12 @@ class Strengths:
         """Main effects keep the strengths that are `known`. For other terms, those are starts."""
         self._rows, self._size = setup.total_weight, setup.design.size
         self._spans, self._matrices, keys, ranks = list[slice](), list[Floats](), list[Key](), list[int]()
-        for term, placed in setup.encoding.shrunken:
+        for placed in setup.encoding.shrunken:
             span = slice(placed.span.start + 1, placed.span.stop + 1)
-            for kind, matrix, rank in components(term):
+            for kind, matrix, rank in components(placed.term, setup.spread[span]):
                 self._spans.append(span)
                 self._matrices.append(matrix * np.outer(setup.design.factor[span], setup.design.factor[span]))
-                keys.append((term.label(placed.features), kind))
+                keys.append((placed.term.label(placed.features), kind))
                 ranks.append(rank)
         self._keys, self._ranks, self._kinds = keys, np.array(ranks), np.array([kind for _, kind in keys])
         self._start = np.array([known.get(key, USUAL_STRENGTHS.get(key[1], OWN_STRENGTH)) for key in keys])

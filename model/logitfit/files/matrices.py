@@ -1,5 +1,7 @@
-"""Matrices saved by `scipy.sparse.save_npz`. No pickle is loaded."""
+"""Matrices saved by `numpy.save` or `scipy.sparse.save_npz`. No pickle is loaded."""
 
+import math
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,24 @@ from logitfit.data import Matrix
 from logitfit.errors import InputError
 from logitfit.files.reader import READING
 from logitfit.inputs.vectors import check_matrix, checked_csr
+
+
+def read_npy(content: pa.Buffer, limits: Limits) -> Matrix:
+    """It is read in place, so a false header can claim no memory."""
+    npy, file = np.lib.format, pa.BufferReader(content)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    try:
+        shape, is_by_column, kind = read_header(file)
+    except (TokenError, SyntaxError, TypeError) as error:
+        raise ValueError from error
+    if len(shape) != 2 or min(shape) < 0 or kind.kind not in "biuf":
+        raise InputError("The npy file must hold a matrix of numbers, with a row for each example.")
+    limits.check_shape(*shape)
+    values = np.frombuffer(content, kind, math.prod(shape), file.tell()).reshape(shape, order="F" if is_by_column else "C")
+    reserve(16 * values.size * (kind not in (np.float32, np.float64) or is_by_column), READING)
+    matrix = Matrix(values.astype(np.float32 if kind == np.float32 else float, copy=False))
+    check_matrix(matrix)
+    return matrix
 
 
 def read_npz(content: pa.Buffer, unpacked: int, limits: Limits) -> Matrix:
