@@ -167,7 +167,9 @@ def test_points_come_in_every_reply_and_an_alias_keeps_their_scale(api):
     request = {"data": rows, "target": "left", "formula": "scorecard", "model": "card"}
     model = api.train(**request, scorecard=scale)
     reply = api.predict(model["ref"], data=rows[:2])
-    assert reply["points"] == pytest.approx(500 - 30 * (logit(reply["probabilities"]) + np.log(10)) / np.log(2))
+    assert reply["points"] == pytest.approx(
+        500 - 30 * (logit(reply["probabilities"]) + np.log(10)) / np.log(2)
+    )
     assert api.predict(model["ref"], data=rows[:2], reasons=2)["points"] == reply["points"]
     table = api.post("/predict", json={"model": "card", "data": rows[:2]}, headers={"Accept": "text/csv"})
     assert table.text.startswith('"probability","label","points"')

@@ -85,7 +85,9 @@ def test_a_common_value_gets_an_effect_of_its_own():
 
 @pytest.mark.parametrize("formula", ["s(a)", "bins(a) + b", "auto", "scorecard"])
 def test_a_monotone_shape_never_turns_whatever_the_other_columns(formula):
-    model = fit_table(drawn(lambda data: wavy(data) + data.a * data.b), formula=formula, monotone={"a": "increasing"})
+    model = fit_table(
+        drawn(lambda data: wavy(data) + data.a * data.b), formula=formula, monotone={"a": "increasing"}
+    )
     for b in (-2.0, 2.0):
         steps = np.diff(log_odds(model, {"a": np.linspace(-5, 5, 400), "b": b, "c": 0.0}))
         assert steps.min() > -1e-12 and steps.sum() > 2
@@ -95,7 +97,11 @@ def test_a_monotone_shape_never_turns_whatever_the_other_columns(formula):
 def test_counts_are_repeated_rows_and_order_and_units_change_nothing(formula):
     data = frame(600)[["age", "plan", "w", "y"]].assign(age=lambda rows: rows.age.round())
     model = fit_table(data, formula=formula, weight="w", weight_type="frequency")
-    repeated = data.loc[data.index.repeat(data.w)][::-1].drop(columns="w").assign(age=lambda rows: 4 * rows.age + 100)
+    repeated = (
+        data.loc[data.index.repeat(data.w)][::-1]
+        .drop(columns="w")
+        .assign(age=lambda rows: 4 * rows.age + 100)
+    )
     margins = log_odds(fit_table(repeated, formula=formula), data.assign(age=4 * data.age + 100))
     np.testing.assert_allclose(margins, log_odds(model, data), atol=1e-3)
 
@@ -103,7 +109,9 @@ def test_counts_are_repeated_rows_and_order_and_units_change_nothing(formula):
 @pytest.mark.parametrize("formula", ["auto", "scorecard"])
 def test_validation_chooses_its_terms_afresh(formula):
     random = np.random.default_rng(0)
-    noise = pd.DataFrame(random.standard_normal((300, 30))).add_prefix("x").assign(y=random.integers(2, size=300))
+    noise = (
+        pd.DataFrame(random.standard_normal((300, 30))).add_prefix("x").assign(y=random.integers(2, size=300))
+    )
     model = fit_table(noise, formula=formula, validation=Validation(folds=3))
     assert model.metrics.validation.auc < 0.58 < model.metrics.train.auc
 
@@ -114,7 +122,9 @@ def test_validation_chooses_its_terms_afresh(formula):
 )
 def test_an_odd_column_gives_a_finite_model(formula, x):
     data = {"x": list(x), "c": ["a", None, "b", "a"] * 10, "y": [0] * 20 + [1] * 20}
-    model = fit_table(data, formula=formula, special={"x": [-9]}, features=None if "s(x)" in formula else ["x", "c"])
+    model = fit_table(
+        data, formula=formula, special={"x": [-9]}, features=None if "s(x)" in formula else ["x", "c"]
+    )
     assert model.converged and np.isfinite(theta(model)).all() and np.isfinite(log_odds(model, data)).all()
 
 
@@ -145,7 +155,10 @@ def test_bins_end_where_the_rate_changes_and_like_levels_go_together():
     values, rates = np.arange(30.0), np.repeat([0.1, 0.5, 0.3], 10)
     rows = np.full(30, 100.0)
     assert choose_edges(values, rows, rows * rates, [None]) == ([9, 19], None)
-    assert choose_edges(values + 0.25, rows, rows * rates, ["decreasing", "increasing"]) == ([10], "increasing")
+    assert choose_edges(values + 0.25, rows, rows * rates, ["decreasing", "increasing"]) == (
+        [10],
+        "increasing",
+    )
     assert choose_groups(np.array([100, 100, 100, 2, 3.0]), np.array([50, 10, 52, 2, 0.0])) == [1, 0, 1, 1, 1]
 
 
@@ -153,12 +166,16 @@ def test_a_scorecards_points_add_up_and_its_evidence_is_that_of_its_rows():
     kind = {"kind": lambda random, rows: random.choice(["p", "q", "r"], rows)}
     data = drawn(lambda data: data.a - 2 + (data.kind == "q"), **kind).drop(columns="c").assign(b=1.0)
     data.loc[:299, "a"], data.loc[300:599, "a"] = np.nan, 99
-    model = fit_table(data, formula="scorecard", special={"a": [99]}, scorecard=Scorecard(points=500, odds=20, pdo=40))
+    model = fit_table(
+        data, formula="scorecard", special={"a": [99]}, scorecard=Scorecard(points=500, odds=20, pdo=40)
+    )
     assert model.formula == "y ~ bins(a) + bins(kind)"
     bins = {(each.feature, each.bin): each for each in model.bins}
     found = scores(model, {"a": [np.nan, 99], "kind": "q"})
     assert found.points == pytest.approx(500 + 40 * np.log2((1 / found.probabilities - 1) / 20))
-    assert found.points == pytest.approx([bins["a", name].points + bins["kind", "q"].points for name in ("(missing)", "99")])
+    assert found.points == pytest.approx(
+        [bins["a", name].points + bins["kind", "q"].points for name in ("(missing)", "99")]
+    )
     shares = [(data.kind[data.y == label] == "q").mean() for label in (0, 1)]
     own, woe = bins["kind", "q"], np.log(shares[0] / shares[1])
     assert (own.rows, own.rate) == pytest.approx(((data.kind == "q").sum(), data.y[data.kind == "q"].mean()))

@@ -65,7 +65,10 @@ def test_a_list_is_a_term_for_each_place_and_one_feature():
     apart = fit_table(pd.DataFrame(X).add_prefix("x").assign(y=data.y))
     assert model.encoding.names == [*(f"emb[{place}]" for place in range(5)), "size"]
     assert theta(model) == pytest.approx(theta(apart))
-    found, expected = scores(model, data, explain=True, interval=0.9), scores(apart, pd.DataFrame(X).add_prefix("x"), interval=0.9)
+    found, expected = (
+        scores(model, data, explain=True, interval=0.9),
+        scores(apart, pd.DataFrame(X).add_prefix("x"), interval=0.9),
+    )
     np.testing.assert_allclose(found.bounds, expected.bounds)
     assert found.contributions.shape == (300, 2)
     assert fit_table(data, formula="auto").formula == "y ~ emb + s(size)"
@@ -84,13 +87,19 @@ def test_a_list_is_a_term_for_each_place_and_one_feature():
 def test_a_bad_list_is_refused_with_its_row(change, formula, told):
     data, _ = embedded(20)
     with pytest.raises(InputError, match=told):
-        fit_table(data.assign(emb=[change if row == 2 else list(each) for row, each in enumerate(data.emb)]), formula=formula)
+        fit_table(
+            data.assign(emb=[change if row == 2 else list(each) for row, each in enumerate(data.emb)]),
+            formula=formula,
+        )
 
 
 @pytest.fixture(scope="module")
 def rows():
     data, _ = embedded()
-    return [row | {"emb": None if at % 30 == 1 else list(row["emb"])} for at, row in enumerate(data.to_dict("records"))]
+    return [
+        row | {"emb": None if at % 30 == 1 else list(row["emb"])}
+        for at, row in enumerate(data.to_dict("records"))
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +115,11 @@ def test_lists_come_as_json_lines_parquet_or_tensors(api, rows, model):
         dataset = api.upload(content)
         assert dataset["columns"][0]["type"] == "vector"
         assert api.train(dataset=dataset["id"], target="y")["beta"] == pytest.approx(model["beta"])
-        reply = api.post(f"/predict?model={model['ref']}", content=content, headers={"Content-Type": "application/octet-stream"})
+        reply = api.post(
+            f"/predict?model={model['ref']}",
+            content=content,
+            headers={"Content-Type": "application/octet-stream"},
+        )
         assert ok(reply)["probabilities"] == expected
     assert api.predict(model["ref"], data=rows[1:2])["probabilities"] == expected[1:2]
     assert ok(api.get(f"/v2/models/{model['ref']}"))["inputs"][0]["shape"] == [-1, 5]
@@ -114,8 +127,14 @@ def test_lists_come_as_json_lines_parquet_or_tensors(api, rows, model):
         {"name": "emb", "datatype": "FP64", "shape": [1, 5], "data": rows[0]["emb"]},
         {"name": "size", "datatype": "FP64", "shape": [1], "data": [rows[0]["size"]]},
     ]
-    assert ok(api.post(f"/v2/models/{model['ref']}/infer", json={"inputs": tensors}))["outputs"][1]["data"][1] == expected[0]
-    refused(api.post("/predict", json={"model": model["ref"], "data": [rows[0] | {"emb": [1]}]}), "1 value, and not 5")
+    assert (
+        ok(api.post(f"/v2/models/{model['ref']}/infer", json={"inputs": tensors}))["outputs"][1]["data"][1]
+        == expected[0]
+    )
+    refused(
+        api.post("/predict", json={"model": model["ref"], "data": [rows[0] | {"emb": [1]}]}),
+        "1 value, and not 5",
+    )
 
 
 def test_an_npy_file_is_a_matrix_and_scores_a_model_of_one_list(api):
@@ -124,7 +143,9 @@ def test_an_npy_file_is_a_matrix_and_scores_a_model_of_one_list(api):
     dataset = api.upload(file.getvalue())["id"]
     as_matrix = api.train(dataset=dataset, y=data.y.tolist())
     as_lists = api.train(data={"emb": X[:, :5].tolist()}, y=data.y.tolist())
-    first, second = (api.predict(each["ref"], dataset=dataset)["probabilities"] for each in (as_matrix, as_lists))
+    first, second = (
+        api.predict(each["ref"], dataset=dataset)["probabilities"] for each in (as_matrix, as_lists)
+    )
     assert first == pytest.approx(second)
     refused(api.post("/datasets", content=file.getvalue()[:-9]), "npy file is damaged")
     np.save(file := io.BytesIO(), np.array([[{}]]))
@@ -161,6 +182,8 @@ def test_text_and_lists_have_drift_effects_a_report_and_a_json_export(api):
     body = api.items(f"{path}/effects")[0]
     assert {point["value"] for point in body["curve"][:2]} == {"prize", "réunion"}
     assert "strongest words" in api.get(f"{path}/report").raise_for_status().text
-    assert ok(api.post("/models/import", json=ok(api.get(f"{path}/export"))), 201)["metrics"] == model["metrics"]
+    assert (
+        ok(api.post("/models/import", json=ok(api.get(f"{path}/export"))), 201)["metrics"] == model["metrics"]
+    )
     for form in ("sql", "onnx"):
         refused(api.get(f"{path}/export?format={form}"), "'body' into words")

@@ -76,9 +76,15 @@ def _feature_differences(old: Feature, new: Feature, model: Equation) -> Iterato
                 yield f"it would refuse {_some(lost)} in {name}"
             elif old.takes_unseen:
                 yield f"it would refuse new levels in {name}"
-    elif isinstance(old, VectorFeature) and isinstance(new, VectorFeature) and len(old.means) != len(new.means):
+    elif (
+        isinstance(old, VectorFeature) and isinstance(new, VectorFeature) and len(old.means) != len(new.means)
+    ):
         yield f"it takes lists of {len(new.means):,} in {name}, not of {len(old.means):,}"
-    elif isinstance(old, NumberFeature) and isinstance(new, NumberFeature) and old.date_format not in (None, new.date_format):
+    elif (
+        isinstance(old, NumberFeature)
+        and isinstance(new, NumberFeature)
+        and old.date_format not in (None, new.date_format)
+    ):
         yield f"it spells the dates in {name} differently"
     if old.missing_share and not new.missing_share and not averages:
         yield f"it would refuse gaps in {name}"

@@ -54,7 +54,7 @@ class Protocol(HttpToolsProtocol):
             return has_begun_another or self.cycle.more_body or self.timeout_keep_alive_task is None
         return self.cycle.more_body and not (self.flow.read_paused or self.cycle.waiting_for_100_continue)
 
-    def data_received(self, data: bytes | bytearray) -> None:
+    def data_received(self, data: bytes | bytearray | memoryview) -> None:
         self._unset_keepalive_if_required()
         try:
             self.parser.feed_data(data)
@@ -77,7 +77,7 @@ class Protocol(HttpToolsProtocol):
         """Keeps uvicorn from starting on a request that will be read again."""
         return True
 
-    def _read_again_without_upgrade(self, rest: bytes | bytearray) -> None:
+    def _read_again_without_upgrade(self, rest: bytes | bytearray | memoryview) -> None:
         """Java's HttpClient and `curl --http2` offer HTTP/2, at which the parser drops the body."""
         if (method := self.parser.get_method()) == b"CONNECT":
             self.send_400_response("")

@@ -116,7 +116,7 @@ def _for_cpu(blocks: Blocks, devices: tuple[Any, ...]) -> Layout:
     if blocks.sparse:
         # A tile is as deep as its fullest row, so one very full row must not pad thousands of others.
         allowed = max(blocks.sparse_entries / 4, _MOST_PADDING_CELLS)
-        tile_rows = min(tile_rows, max(16, power_of_two(allowed / max(1, blocks.sparse_lengths.max()))))
+        tile_rows = min(tile_rows, max(16, power_of_two(allowed / max(1, int(blocks.sparse_lengths.max())))))
     return Layout(devices, True, tile_rows, BLOCK_WIDTH, _PART_TILES, blocks.cells >= LARGE_CELLS, speed)
 
 

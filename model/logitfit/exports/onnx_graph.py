@@ -174,7 +174,9 @@ def _vector(graph: _Graph, model: Equation, feature: VectorFeature, effect: Weig
     if (gap := gap_effect(model, effect)) is None:
         return total
     are_nan = graph.apply("Cast", graph.apply("IsNaN", values), to=TensorProto.DOUBLE)
-    is_gap = graph.apply("Equal", graph.apply("MatMul", are_nan, graph.constant(np.ones(width))), graph.constant(width))
+    is_gap = graph.apply(
+        "Equal", graph.apply("MatMul", are_nan, graph.constant(np.ones(width))), graph.constant(width)
+    )
     return graph.apply("Where", is_gap, graph.constant(gap), total)
 
 
@@ -185,7 +187,7 @@ def _piecewise(graph: _Graph, model: Equation, features: list[Feature], effect: 
         if isinstance(feature, CategoryFeature):
             own, position = _category(graph, model, feature, codes_of(feature)), ""
         else:
-            assert isinstance(axis, NumberAxis)
+            assert isinstance(feature, NumberFeature) and isinstance(axis, NumberAxis)
             own, position = _located(graph, model, feature, axis)
         cell = graph.apply("Add", graph.apply("Mul", cell, graph.constant(axis.cells)), own)
         positions.append(position)

@@ -100,9 +100,14 @@ def _slope(dialect: Dialect, model: Equation, feature: NumberFeature, effect: Sl
 
 def _vector(dialect: Dialect, model: Equation, feature: VectorFeature, effect: Weighted) -> str:
     column, gap = dialect.name(feature.name), gap_effect(model, effect)
-    products = [dialect.product(weight, dialect.item(column, place)) for place, weight in enumerate(effect.weights.tolist())]
+    products = [
+        dialect.product(weight, dialect.item(column, place))
+        for place, weight in enumerate(effect.weights.tolist())
+    ]
     known = f"WHEN {dialect.length(column)} = {len(products)} THEN {_sum(products)}"
-    return f"CASE {known} END" if gap is None else f"CASE WHEN {column} IS NULL THEN {literal(gap)} {known} END"
+    return (
+        f"CASE {known} END" if gap is None else f"CASE WHEN {column} IS NULL THEN {literal(gap)} {known} END"
+    )
 
 
 def _piecewise(
@@ -119,7 +124,7 @@ def _piecewise(
     if isinstance(feature, CategoryFeature):
         cells = {literal(cell): coefficient(0, cell) for cell in range(axis.cells)}
         return _choose(_category(dialect, model, feature, codes_of(feature)), cells)
-    assert isinstance(axis, NumberAxis)
+    assert isinstance(feature, NumberFeature) and isinstance(axis, NumberAxis)
 
     def polynomial(value: str, cell: int) -> str:
         position = dialect.tamed(f"(({value} - {literal(axis.origins[cell])}) / {literal(axis.scale)})")

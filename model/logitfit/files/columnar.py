@@ -76,7 +76,9 @@ class ParquetReader(TableReader):
 
     def _read(self, rows_at_once: int) -> Iterator[pa.Table]:
         known = _facts(self._schema)
-        flat = {each.name: None for each in self._schema if each.name in self._vectors or not is_nested(each.type)}
+        flat = {
+            each.name: None for each in self._schema if each.name in self._vectors or not is_nested(each.type)
+        }
         size = self._reserve([*flat], min(rows_at_once, self._rows))
         for batch in self._decoded([*flat], rows_at_once) if self._rows else [self._schema.empty_table()]:
             columns = [

@@ -20,10 +20,10 @@ from logitfit.files.compression import ZIP, codec_of, unpacked
 from logitfit.files.delimited import DelimitedReader
 from logitfit.files.ipc_sizes import FILE_MAGIC
 from logitfit.files.json_lines import JsonReader
+from logitfit.files.matrices import read_npy, read_npz
 from logitfit.files.options import ReadOptions
 from logitfit.files.reader import TableReader
 from logitfit.files.sheets import xls_sheets, xlsx_sheets
-from logitfit.files.matrices import read_npy, read_npz
 from logitfit.files.text import as_utf8
 from logitfit.files.workbook import WorkbookReader
 

@@ -27,7 +27,9 @@ def read_npy(content: pa.Buffer, limits: Limits) -> Matrix:
     if len(shape) != 2 or min(shape) < 0 or kind.kind not in "biuf":
         raise InputError("The npy file must hold a matrix of numbers, with a row for each example.")
     limits.check_shape(*shape)
-    values = np.frombuffer(content, kind, math.prod(shape), file.tell()).reshape(shape, order="F" if is_by_column else "C")
+    values = np.frombuffer(content, kind, math.prod(shape), file.tell()).reshape(
+        shape, order="F" if is_by_column else "C"
+    )
     reserve(16 * values.size * (kind not in (np.float32, np.float64) or is_by_column), READING)
     matrix = Matrix(values.astype(np.float32 if kind == np.float32 else float, copy=False))
     check_matrix(matrix)

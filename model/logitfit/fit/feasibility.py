@@ -61,10 +61,7 @@ def check(training: TrainingSet, spec: Spec) -> Encoding:
 
 def _reserve(training: TrainingSet, spec: Spec) -> None:
     inputs, rows = training.inputs, len(training)
-    if isinstance(inputs, Matrix):
-        terms = inputs.values.shape[1]
-    else:
-        terms = sum(map(_width, inputs))
+    terms = inputs.values.shape[1] if isinstance(inputs, Matrix) else sum(map(_width, inputs))
     folds = bool(spec.validation) or spec.hyperparameters.penalty == "cv"
     # Counts are dealt to the folds one by one, up to a point.
     dealt = min(training.observations(), max(2**22, rows * _PENALTY_FOLDS)) if folds else 0
@@ -84,8 +81,15 @@ def _encoding(training: TrainingSet, spec: Spec) -> Encoding:
     """The ridge that `auto` turns to is a penalty like any other, so under it every level has a term."""
     options = spec.hyperparameters
     if has_plain_text(training) and not options.penalized:
-        if options.estimator != "auto" or options.uses_gd or options.cluster or options.covariance == "robust":
-            raise InputError("text() needs a penalty: send one, and ask for no other estimator or standard errors.")
+        if (
+            options.estimator != "auto"
+            or options.uses_gd
+            or options.cluster
+            or options.covariance == "robust"
+        ):
+            raise InputError(
+                "text() needs a penalty: send one, and ask for no other estimator or standard errors."
+            )
         return learn_encoding(training, as_ridge(spec))
     encoding = learn_encoding(training, spec)
     may_turn = options.estimator == "auto" and not (options.penalized or options.uses_gd or encoding.shrunken)
@@ -102,7 +106,9 @@ def as_ridge(spec: Spec) -> Spec:
 
 def is_wide(training: TrainingSet, terms: int) -> bool:
     """Whether `auto` must turn to a ridge."""
-    return has_plain_text(training) or terms > min(max(len(training), training.sample_size), MAX_HESSIAN_TERMS)
+    return has_plain_text(training) or terms > min(
+        max(len(training), training.sample_size), MAX_HESSIAN_TERMS
+    )
 
 
 def has_plain_text(training: TrainingSet) -> bool:

@@ -24,7 +24,10 @@ def summarise(training: TrainingSet) -> DataSummary:
             arrays += [values.data, values.indices, values.indptr]
     else:
         for column in training.inputs:
-            labels += [column.name, *(vars(column)[name] for name in ("levels", "words") if name in vars(column))]
+            labels += [
+                column.name,
+                *(vars(column)[name] for name in ("levels", "words") if name in vars(column)),
+            ]
             arrays += column.arrays
     digests = map_large(_digest, arrays, sum(array.size for array in arrays))
     return DataSummary(

@@ -115,4 +115,4 @@ def _levels_predict(column: CategoryColumn, training: TrainingSet, few: Ints) ->
         positive[(positive - one_row) * totals[0] <= negative * totals[1]].sum(),
     )
     judged = negative.sum(), positive.sum()
-    return 2 * judged[0] > totals[0] and 2 * judged[1] > totals[1] and _few_wrong(wrong, *judged)
+    return bool(2 * judged[0] > totals[0] and 2 * judged[1] > totals[1]) and _few_wrong(wrong, *judged)

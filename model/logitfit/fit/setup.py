@@ -167,7 +167,7 @@ def set_up(training: TrainingSet, spec: Spec, encoding: Encoding, checkpoint: Ca
         )
     scale = spread if options.fit_intercept else np.hypot(spread, means)
     objective = objective.rescaled(
-        means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1), 1.0 * (scale > 0)
+        means * options.fit_intercept, 1 / np.where(scale > 0, scale, 1), (scale > 0).astype(float)
     )
 
     total = training.sample_size

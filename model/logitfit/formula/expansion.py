@@ -40,11 +40,15 @@ class Formula:
 
     @property
     def is_shrunken(self) -> bool:
-        return bool(self.recipe) or any(variable.shape in SHRUNKEN for term in self.terms for variable in term)
+        return bool(self.recipe) or any(
+            variable.shape in SHRUNKEN for term in self.terms for variable in term
+        )
 
     @property
     def texts(self) -> frozenset[str]:
-        return frozenset(variable.column for term in self.terms for variable in term if variable.shape == "text")
+        return frozenset(
+            variable.column for term in self.terms for variable in term if variable.shape == "text"
+        )
 
 
 def outline(text: str) -> Outline:

@@ -10,11 +10,11 @@ from logitfit.formula.expansion import Formula, Product, expand
 from logitfit.formula.syntax import Place
 from logitfit.formula.transforms import domain_complaint, outside_domain
 from logitfit.formula.variables import Variable
-from logitfit.values.words import is_prose
 from logitfit.inputs.sources import Sources
 from logitfit.options import Spec
 from logitfit.values.columns import Column, NumberColumn
 from logitfit.values.source import Source
+from logitfit.values.words import is_prose
 
 
 def has_formula(spec: Spec) -> bool:

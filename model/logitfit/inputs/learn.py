@@ -7,7 +7,15 @@ from logitfit.base.threads import dot, map_large
 from logitfit.base.wording import listed, quoted
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
-from logitfit.inputs.schema import MISSING, CategoryFeature, Feature, NumberFeature, Schema, TextFeature, VectorFeature
+from logitfit.inputs.schema import (
+    MISSING,
+    CategoryFeature,
+    Feature,
+    NumberFeature,
+    Schema,
+    TextFeature,
+    VectorFeature,
+)
 from logitfit.options import Spec
 from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TextColumn, TrainingSet
 from logitfit.values.levels import folded, level_text, value_text

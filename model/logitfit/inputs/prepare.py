@@ -19,7 +19,15 @@ from logitfit.inputs.vectors import check_length, check_weights
 from logitfit.inputs.weights import with_weight_type
 from logitfit.options import Spec
 from logitfit.values.arrays import all_finite
-from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, TrainingSet, VectorColumn, take_inputs
+from logitfit.values.columns import (
+    CategoryColumn,
+    Column,
+    Inputs,
+    NumberColumn,
+    TrainingSet,
+    VectorColumn,
+    take_inputs,
+)
 from logitfit.values.conversion import as_numbers
 from logitfit.values.guess import typed
 from logitfit.values.source import Source

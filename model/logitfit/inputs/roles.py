@@ -25,10 +25,10 @@ from logitfit.values.guess import COUNTER, typed
 from logitfit.values.keys import misspelt
 from logitfit.values.levels import value_text
 from logitfit.values.lists import vector_column
-from logitfit.values.words import text_column
 from logitfit.values.numbers import matches
 from logitfit.values.source import Source
 from logitfit.values.syntax import unsigned_number
+from logitfit.values.words import text_column
 
 # These order or group the rows, so the caller may want them as features too.
 _SHAREABLE = ("validation.group", "validation.order_by", "cluster")

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitfit.data import Floats, Matrix
 from logitfit.options import WeightType
-from logitfit.values.columns import TextColumn, VectorColumn, TrainingSet
+from logitfit.values.columns import TextColumn, TrainingSet, VectorColumn
 
 _FEWEST_RESPONDENTS = 50
 _FRACTIONAL = (

@@ -88,7 +88,7 @@ class DriftCounter:
 
 
 def stability_index(expected_shares: list[float], counts: Floats) -> float:
-    expected, actual = np.maximum([expected_shares, counts / counts.sum()], _LEAST_SHARE)
+    expected, actual = np.maximum(np.array([expected_shares, counts / counts.sum()]), _LEAST_SHARE)
     return float(np.sum((actual - expected) * np.log(actual / expected)))
 
 

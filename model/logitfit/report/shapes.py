@@ -50,8 +50,13 @@ def _shape(model: Model, curves: Curves, place: int, bins: Distribution) -> Char
     if not isinstance(feature, NumberFeature):
         common, which = points[:_MOST_LEVELS], "strongest words"
         if isinstance(feature, CategoryFeature):
-            shares = dict[object, float](zip([*feature.levels, None], [*feature.shares, feature.missing_share], strict=True))
-            common, which = heapq.nlargest(_MOST_LEVELS, points, key=lambda point: shares[point.value]), "commonest levels"
+            shares = dict[object, float](
+                zip([*feature.levels, None], [*feature.shares, feature.missing_share], strict=True)
+            )
+            common, which = (
+                heapq.nlargest(_MOST_LEVELS, points, key=lambda point: shares[point.value]),
+                "commonest levels",
+            )
         shown = sorted(common, key=lambda point: point.effect)
         bands = [Series("guide", [(end, row) for end in _band(point)]) for row, point in enumerate(shown)]
         dots = Series("dots", [(point.effect, row) for row, point in enumerate(shown)])

@@ -72,14 +72,16 @@ class Curves:
         return FeatureEffect(feature=bins.name, importance=bins.importance, curve=curve)
 
     def grid(self, place: int, bins: Distribution) -> tuple[Column, Sequence[float | str | None]] | None:
-        """The values that a feature's curve is given at: for a text its strongest words, and for a list none."""
+        """Where a feature's curve is given: for a text at its strongest words, and for a list nowhere."""
         feature: Feature = self._model.schema.features[place]
         if isinstance(feature, VectorFeature):
             return None
         if isinstance(feature, TextFeature):
             [(term, _, _, span)] = self._terms_of(place)
             assert isinstance(term, TextTerm)
-            words = [term.words[each] for each in np.argsort(-np.abs(self._beta[span]), kind="stable")[:MAX_LEVELS]]
+            words = [
+                term.words[each] for each in np.argsort(-np.abs(self._beta[span]), kind="stable")[:MAX_LEVELS]
+            ]
             return TextColumn(feature.name, words, csr_array(np.eye(len(words)))), words
         gap = [None] * bool(feature.missing_share)
         if isinstance(feature, CategoryFeature):

@@ -11,7 +11,15 @@ from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Bools, Floats, Matrix, Rows
 from logitfit.errors import InputError
 from logitfit.inputs.roles import matrix_column, matrix_table
-from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, TextFeature, VectorFeature, widened
+from logitfit.inputs.schema import (
+    CategoryFeature,
+    Feature,
+    NumberFeature,
+    Schema,
+    TextFeature,
+    VectorFeature,
+    widened,
+)
 from logitfit.inputs.sources import Sources, no_such_column
 from logitfit.inputs.vectors import check_matrix, read_complete
 from logitfit.options import Unknown
@@ -22,10 +30,10 @@ from logitfit.values.facts import Facts
 from logitfit.values.keys import misspelt
 from logitfit.values.levels import loose_name
 from logitfit.values.lists import vector_column
-from logitfit.values.words import text_column
 from logitfit.values.matching import EXCEL_DATE, Matcher
 from logitfit.values.source import Source
 from logitfit.values.units import check_units
+from logitfit.values.words import text_column
 
 _WAY_OUT = 'correct it, or set unknown to "average" or "null".'
 _OUTCOME = {"average": "scored with the training average.", "null": "not scored."}

@@ -18,16 +18,19 @@ from logitfit.terms.matrix import MatrixTerm
 from logitfit.terms.number import NumberTerm
 from logitfit.terms.piecewise import Piecewise
 from logitfit.terms.product import ProductTerm
+from logitfit.terms.term import Term
 from logitfit.terms.text import TextTerm
 from logitfit.terms.vector import VectorTerm
-from logitfit.terms.term import Term
 from logitfit.values.columns import Inputs
 
 INTERCEPT = "(intercept)"
 
 StoredTerm = NumberTerm | CategoryTerm | MatrixTerm | ProductTerm | TextTerm | VectorTerm
 
-_PLAIN: dict[str, type[NumberTerm | CategoryTerm | VectorTerm]] = {"category": CategoryTerm, "vector": VectorTerm}
+_PLAIN: dict[str, type[NumberTerm | CategoryTerm | VectorTerm]] = {
+    "category": CategoryTerm,
+    "vector": VectorTerm,
+}
 
 
 def plain_terms(schema: Schema) -> list[StoredTerm]:

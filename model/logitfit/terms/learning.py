@@ -112,7 +112,9 @@ class Learner:
         for variable in product:
             self._check(variable, product)
         if isinstance(feature := self.features[names[0]], TextFeature):
-            most = MOST_SHRUNKEN_WORDS // len(self._formula.texts) if self._formula.is_shrunken else MOST_WORDS
+            most = (
+                MOST_SHRUNKEN_WORDS // len(self._formula.texts) if self._formula.is_shrunken else MOST_WORDS
+            )
             rows = self.shares * self.training.sample_size
             return TextTerm.learn(self.columns[feature.name], rows.round(9), most, self._formula.is_shrunken)
         if isinstance(feature, VectorFeature):
@@ -134,7 +136,9 @@ class Learner:
             isinstance(self.features[variable.column], CategoryFeature),
         )
         kind = self.features[variable.column].type
-        if kind in ("text", "vector") and product != (Variable(variable.column, shape="text" if kind == "text" else "plain"),):
+        if kind in ("text", "vector") and product != (
+            Variable(variable.column, shape="text" if kind == "text" else "plain"),
+        ):
             held = "words" if kind == "text" else "lists"
             raise variable.error(f"{name} holds {held}, and can only be a term by itself.")
         if is_category and variable.needs_numbers:

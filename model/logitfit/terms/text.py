@@ -37,7 +37,9 @@ class TextTerm(Term):
         kept = np.array(recurring, int)[np.sort(np.argsort(-frequencies[recurring], kind="stable")[:most])]
         idf = np.log((1 + rows.sum()) / (1 + frequencies[kept])).clip(min=0) + 1
         words = [column.words[code] for code in kept.tolist()]
-        term = TextTerm(inputs=(column.name,), words=words, idf=idf.tolist(), column_means=[], shrunken=shrunken)
+        term = TextTerm(
+            inputs=(column.name,), words=words, idf=idf.tolist(), column_means=[], shrunken=shrunken
+        )
         return replace(term, column_means=(rows / rows.sum() @ term.tf_idf(column)).tolist())
 
     @property
@@ -70,7 +72,9 @@ class TextTerm(Term):
         counts, found = column.counts, places[column.counts.indices]
         is_known = found >= 0
         starts, found = np.append(0, np.cumsum(is_known))[counts.indptr], found[is_known]
-        matrix = csr_array((counts.data[is_known] * self._idf[found], found, starts), (column.rows, len(self.words)))
+        matrix = csr_array(
+            (counts.data[is_known] * self._idf[found], found, starts), (column.rows, len(self.words))
+        )
         # In the order of the words, a row's sums are the same whatever rows come with it.
         matrix.sort_indices()
         matrix.data /= np.sqrt(matrix.power(2) @ np.ones(len(self.words))).repeat(np.diff(starts))

@@ -40,11 +40,18 @@ class VectorTerm(Term):
 
     def encode(self, features: Sequence[VectorFeature], values: Any, first: int) -> Iterable[Block]:
         [feature], [column] = features, values
-        yield Dense(first, np.where(column.gaps[:, None], feature.means, column.values) if column.gaps.any() else column.values)
+        yield Dense(
+            first,
+            np.where(column.gaps[:, None], feature.means, column.values)
+            if column.gaps.any()
+            else column.values,
+        )
         if feature.missing_share:
             yield Dense(first + len(feature.means), column.gaps.astype(np.float32)[:, None])
 
     def lower(self, features: Sequence[VectorFeature], beta: Floats, means: Floats) -> Weighted:
         width = len(features[0].means)
         gap = float(beta[:width] @ means[:width] + beta[width]) if features[0].missing_share else None
-        return Weighted(columns=lambda column: column.values, weights=beta[:width], gap=gap, average=float(beta @ means))
+        return Weighted(
+            columns=lambda column: column.values, weights=beta[:width], gap=gap, average=float(beta @ means)
+        )

@@ -101,7 +101,7 @@ def _type_of_texts(source: Source) -> ColumnType:
 
     def is_worth_parsing(hint: re.Pattern[str], readable: Callable[[pa.Array], Bools]) -> bool:
         hinted = sum(len(word) < 64 and hint.search(word) is not None for word in words)
-        return 5 * hinted >= len(words) and (sample is texts or 5 * readable(sample).sum() >= len(words))
+        return 5 * hinted >= len(words) and (sample is texts or 5 * int(readable(sample).sum()) >= len(words))
 
     def are_dates(texts: pa.Array) -> Bools:
         dates = parse_dates(texts, source.facts.date_format)

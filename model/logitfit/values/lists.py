@@ -25,10 +25,14 @@ def vector_column(source: Source, width: int | None = None) -> VectorColumn:
         found = counted(int(lengths[odd.argmax()]), "value")
         raise _error(source, int(odd.argmax()), f"{found}, and not {width:,}: give all lists one length.")
     flat = values.flatten()
-    numbers = (flat if flat.type == pa.float32() else flat.cast(pa.float64(), safe=False)).to_numpy(zero_copy_only=False)
+    numbers = (flat if flat.type == pa.float32() else flat.cast(pa.float64(), safe=False)).to_numpy(
+        zero_copy_only=False
+    )
     if not all_finite(numbers):
         row = np.flatnonzero(~gaps)[np.isfinite(numbers).argmin() // width]
-        raise _error(source, int(row), "a gap or an infinity in its list: send numbers, or null for the whole list.")
+        raise _error(
+            source, int(row), "a gap or an infinity in its list: send numbers, or null for the whole list."
+        )
     if not gaps.any():
         return VectorColumn(source.name, numbers.reshape(rows, width), gaps)
     matrix = np.zeros((rows, width), numbers.dtype)

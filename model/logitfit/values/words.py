@@ -34,9 +34,14 @@ def text_column(source: Source) -> TextColumn:
 def _counted(lists: Any) -> tuple[pa.Array, csr_array]:
     """The distinct items, and how often each list has each. An empty one counts for nothing."""
     items = lists.flatten().dictionary_encode()
-    codes, is_item = items.indices.to_numpy(), pc.not_equal(items.dictionary, "").to_numpy(zero_copy_only=False)
+    codes, is_item = (
+        items.indices.to_numpy(),
+        pc.not_equal(items.dictionary, "").to_numpy(zero_copy_only=False),
+    )
     shape = len(lists), len(items.dictionary)
-    return items.dictionary, csr_array((is_item.astype(np.float32)[codes], codes, lists.offsets.to_numpy()), shape)
+    return items.dictionary, csr_array(
+        (is_item.astype(np.float32)[codes], codes, lists.offsets.to_numpy()), shape
+    )
 
 
 def is_prose(source: Source) -> bool:

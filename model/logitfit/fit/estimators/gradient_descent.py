@@ -23,7 +23,9 @@ def fit_gradient_descent(setup: Setup, trace: Trace) -> Estimate:
     strength = float(options.penalty)
     exempt = ~setup.penalized if strength else np.ones(size, dtype=bool)
     aliased = separated = np.zeros(size, dtype=bool)
-    if exempt[1:].any() and (options.estimator == "mle" or not is_wide(setup.training, exempt[1:].sum())):
+    if exempt[1:].any() and (
+        options.estimator == "mle" or not is_wide(setup.training, int(exempt[1:].sum()))
+    ):
         aliased, separated = diagnose(setup, exempt, trace)
         refuse_if_mle(setup, separated)
     theta = _descend(setup, aliased, trace)

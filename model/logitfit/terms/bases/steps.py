@@ -39,7 +39,7 @@ def level_pieces(feature: CategoryFeature, columns: list[int], means: list[float
     by_cell = np.array([columns + [-1] * (cells - len(columns))])
     averaged = np.arange(cells) >= len(columns)
     return Pieces(
-        LevelAxis(cells), by_cell.clip(min=0), 1.0 * (by_cell >= 0)[None], averaged, np.array(means)
+        LevelAxis(cells), by_cell.clip(min=0), (by_cell >= 0)[None].astype(float), averaged, np.array(means)
     )
 
 
