@@ -24,7 +24,7 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(VENV)/.has-test
+bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos soak memory hangs: $(VENV)/.has-test

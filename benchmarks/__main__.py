@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-BENCHMARKS = ("fit", "jobs", "tables", "scoring", "ingest", "report", "serving", "memory")
+BENCHMARKS = ("fit", "jobs", "tables", "formulas", "scoring", "ingest", "report", "serving", "memory")
 
 flags = [word for word in sys.argv[1:] if word.startswith("--")]
 # A variable that pins OpenBLAS to an older processor's kernels would slow the peers.

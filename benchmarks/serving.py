@@ -97,6 +97,7 @@ def throughput(load, url, peer_url, X):
             predict,
             dumps({"model": "named", "data": named(one).to_pylist()}),
         ),
+        "The same row through `auto`": (predict, dumps({"model": "auto", "data": named(one).to_pylist()})),
         "1 row, Open Inference Protocol": (f"{url}/v2/models/matrix/infer", tensor(one)),
         "1,000 rows, JSON": (predict, dumps({"model": "matrix", "X": many})),
         "1,000 rows, Arrow": (f"{predict}?model=matrix", arrow_bytes(columns_of(many)), ARROW),
@@ -166,6 +167,11 @@ def main():
         load = Load(folder, 1 if quick else 3)
         api.train(model="matrix", X=X.tolist(), y=y.tolist())
         api.train(model="named", data={**named(X).to_pydict(), "y": y.tolist()}, target="y")
+        paired = (
+            np.random.default_rng(1).logistic(size=len(X))
+            < X.sum(axis=1) / 4 + (X[:, :10] * X[:, 10:]).sum(axis=1) / 2
+        )
+        api.train(model="auto", data={**named(X).to_pydict(), "y": paired.tolist()}, formula="y ~ auto")
         np.savez(folder / "table.npz", X=X, y=y)
         with mlserver(folder) as peer_url:
             header = ["/predict, requests a second", "logitd", "MLServer", "Ratio"]

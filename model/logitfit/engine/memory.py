@@ -15,6 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 
 _HUGE_PAGE, _ALIGNMENT = 1 << 21, 64
 _SIZES_WORTH_KEEPING = range(1 << 25, 1 << 31)
+# Portable builds of Python for Linux lack the name, since their C library is older than it.
+_MADV_FREE = getattr(mmap, "MADV_FREE", 8)
 _spare: deque[mmap.mmap] = deque(maxlen=1)
 
 
@@ -83,6 +85,6 @@ def _trim(memory: mmap.mmap, used: int) -> None:
 
 
 def _keep(memory: mmap.mmap) -> None:
-    with contextlib.suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_FREE)
+    with contextlib.suppress(OSError):
+        memory.madvise(_MADV_FREE)
         _spare.append(memory)
