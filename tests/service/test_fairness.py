@@ -43,7 +43,9 @@ def stuck_request(own):
         score_parquet(own.api)
         [helper] = [each for each in own.helpers() if each.status() != psutil.STATUS_STOPPED][:1]
         helper.suspend()
-        head = b"POST /predict?model=toy HTTP/1.1\r\nHost: a\r\nContent-Type: application/x-parquet\r\n"
+        head = (
+            b"POST /predict?model=toy HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-parquet\r\n"
+        )
         connection = connect(own, head + b"Content-Length: %d\r\n\r\n" % len(content) + content)
         # The request is in that helper once another one answers.
         ok(own.api.get("/models/toy"))
@@ -96,12 +98,12 @@ def test_a_helpers_death_fails_only_its_own_request(own, stuck_request):
     [
         b"",
         b"GET /models HTTP/1.1\r\nHo",
-        b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n{",
-        b"POST /datasets HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n200000\r\n"
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+        b"POST /datasets HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n200000\r\n"
         + b"a" * 2**20
         + b"aa",
-        b"GET /health/live HTTP/1.1\r\nHost: a\r\n\r\nGET /hea",
-        b"POST /nowhere HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n",
+        b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\nGET /hea",
+        b"POST /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n",
     ],
     ids=["silent", "half a head", "half a body", "half an upload", "half a second head", "answered early"],
 )
@@ -117,7 +119,7 @@ def test_a_head_that_trickles_in_is_closed(own):
         except OSError:
             return True
 
-    with connect(own, b"GET /health/live HTTP/1.1\r\nHost: a\r\n\r\nGET /") as connection:
+    with connect(own, b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\nGET /") as connection:
         wait_until(is_closed, interval=0.1)
 
 
@@ -195,7 +197,8 @@ def test_abandoned_work_does_not_delay_a_stop(tmp_path):
         content = parquet()
         with connect(
             service,
-            b"POST /datasets HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(content) + content,
+            b"POST /datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(content)
+            + content,
         ):
             wait_until(lambda: list((service.data_dir / "scratch").iterdir()))
         assert service.terminate() == 0

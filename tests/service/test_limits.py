@@ -56,7 +56,7 @@ def test_a_full_queue_says_when_to_try_again_but_still_honours_a_retry(keyed):
     "head",
     [
         b"NONSENSE\r\n\r\n",
-        b"CONNECT localhost:1 HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n",
         b"GET / HTTP/1.1\r\nX-Long: ".ljust(MAX_HEAD_BYTES + 1, b"a"),
     ],
     ids=["malformed", "tunnel", "endless"],
