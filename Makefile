@@ -24,7 +24,7 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(VENV)/.has-bench
+bench: $(VENV)/.has-peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos soak memory hangs: $(VENV)/.has-test
@@ -43,6 +43,11 @@ $(BIN)/pip:
 $(VENV)/.has-service: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing logitd into $(VENV). The first time takes a minute or two."
 	$(INSTALL) --editable .
+	@touch $@
+
+# These stay out of the lock, where optbinning's solver would hold protobuf back.
+$(VENV)/.has-peers: $(VENV)/.has-test
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check interpret-core optbinning
 	@touch $@
 
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/pip

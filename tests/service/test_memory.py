@@ -140,9 +140,8 @@ def test_jobs_that_are_waited_for_hold_no_room_for_bodies(tmp_path):
     with Service(tmp_path / "data", "--no-worker", memory_limit=GIB) as service, ExitStack() as polls:
         for count in range(1, 51):
             poll = polls.enter_context(socket.create_connection(("127.0.0.1", service.port)))
-            poll.sendall(
-                f"POST /train?wait=600 HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MIB}\r\n\r\n{body}".encode()
-            )
+            head = f"POST /train?wait=600 HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MIB}\r\n\r\n"
+            poll.sendall((head + body).encode())
             wait_until(lambda count=count: len(service.api.items("/jobs")) == count)
 
 

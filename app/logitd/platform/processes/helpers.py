@@ -89,7 +89,8 @@ class Helpers:
         call = asyncio.get_running_loop().run_in_executor(self._threads, helper.call, task)
         call.add_done_callback(partial(self._free, helper))
         try:
-            return await asyncio.shield(call)
+            await asyncio.wait([call])  # A shield would log the error of a call that was abandoned.
+            return call.result()
         finally:
             _abandon(helper, call)
 
