@@ -109,12 +109,12 @@ def test_auto_takes_a_card_only_for_much_data_that_fits_it(monkeypatch):
     ],
 )
 def test_a_card_that_fails_is_named_or_left_for_the_cpu(monkeypatch, message, error, told):
-    def estimate(setup, *rest, real=fitting._estimate):
+    def estimate(setup, *rest, real=fitting._of_given_terms):
         if setup.design.layout.on_cpu:
             return real(setup, *rest)
         raise jax.errors.JaxRuntimeError(message)
 
-    monkeypatch.setattr(fitting, "_estimate", estimate)
+    monkeypatch.setattr(fitting, "_of_given_terms", estimate)
     monkeypatch.setattr(runtime, "_CELLS_WORTH_A_GPU", 0)
     assert fit_matrix(*matrix()).device == "cpu"
     with pytest.raises(error, match=told):

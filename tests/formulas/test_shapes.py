@@ -62,6 +62,18 @@ def test_a_tall_table_is_fitted_from_a_samples_hessian_to_the_same_mode(monkeypa
     assert sampled.converged and np.abs(log_odds(sampled, data) - log_odds(whole, data)).mean() < 0.01
 
 
+@pytest.mark.parametrize("formula", ["auto", "scorecard"])
+def test_terms_that_a_sample_chose_are_fitted_to_all_rows(formula, monkeypatch):
+    data = drawn(curved, 9000).assign(w=np.tile([1, 2, 3], 3000))
+    whole = fit_table(data, formula=formula, weight="w")
+    monkeypatch.setattr("logitfit.values.columns._ROWS_SAMPLED", 3000)
+    monkeypatch.setattr("logitfit.values.columns._RARER_ROWS_SAMPLED", 300)
+    sampled = fit_table(data, formula=formula, weight="w")
+    assert excess_loss(sampled, curved) < excess_loss(whole, curved) + 0.01
+    chances = 1 / (1 + np.exp(-log_odds(sampled, data)))
+    assert np.average(chances - data.y, weights=data.w) == pytest.approx(0, abs=1e-6)
+
+
 def test_a_band_covers_the_true_shape_and_the_aic_counts_fewer_terms():
     data = drawn(lambda data: np.tanh(2 * data.a))
     model = fit_table(data, formula="s(a)")

@@ -22,7 +22,7 @@ from logitfit.engine.layout import Layout
 from logitfit.engine.tile import Tiles
 from logitfit.terms.blocks import Blocks
 
-_CELLS_PER_COPY = 1 << 22
+_CELLS_PER_COPY, _PADDING_COST = 1 << 22, 4
 
 type Source = Callable[[int, int], NDArray[np.uint8]]
 """Of memory, as `memory.zeroed` is."""
@@ -59,20 +59,25 @@ class Shard:
 
 def build_shard(blocks: Blocks, slot_of: Ints, layout: Layout, source: Source = memory.recycled) -> Shard:
     """`slot_of` gives the slot of each column that is in an indexed or a sparse block."""
-    order, tiles = None, -(-blocks.rows // layout.tile_rows)
-    depths = np.full(tiles, len(blocks.indexed))
+    rows: range | Ints = range(blocks.rows)
+    firsts, in_order = np.arange(0, blocks.rows, layout.tile_rows), blocks
+    depths = np.full(len(firsts), len(blocks.indexed))
     if blocks.sparse:
-        order = fullest_first(blocks)
-        depths += [layout.lines(length) for length in blocks.sparse_lengths[order[:: layout.tile_rows]]]
+        lengths = blocks.sparse_lengths
+        # Sorting saves padding, and costs a copy of the dense columns.
+        if _PADDING_COST * (lengths.max() - lengths.mean()) > len(blocks.dense_columns):
+            rows = fullest_first(blocks)
+            lengths, in_order = lengths[rows], replace(blocks, sparse=[]).take(rows)
+        depths += [layout.lines(length) for length in np.maximum.reduceat(lengths, firsts)]
     starts = np.append(0, np.cumsum(depths))
     slots, values = _no_entries(layout.capacity(0, layout.tile_rows), layout.tile_rows)
     if starts[-1]:
         slots = _allocate(layout, starts[-1], (layout.tile_rows,), np.int32)
-    in_order = blocks if order is None else replace(blocks, sparse=[]).take(order)
     _copy_indexed(in_order, slot_of, starts, slots)
-    if order is not None:
+    if blocks.sparse:
+        order = np.arange(blocks.rows) if isinstance(rows, range) else rows
         values = _copy_sparse(blocks, order, slot_of, starts, slots, layout)
-    rows, dense = range(blocks.rows) if order is None else order, _dense(in_order, layout, source)
+    dense = _dense(in_order, layout, source)
     dense_blocks = layout.dense_width(blocks) // layout.block_width
     return Shard(layout.devices[0], rows, dense, slots, values, starts, dense_blocks, len(blocks.indexed))
 

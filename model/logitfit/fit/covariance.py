@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from logitfit.data import Bools, Floats
 from logitfit.engine.matrix import sums_by_group
@@ -12,6 +12,7 @@ from logitfit.engine.source import Part
 from logitfit.fit.estimators.estimate import Curvature, Estimate
 from logitfit.fit.setup import Setup
 from logitfit.model.records import Covariance
+from logitfit.solvers.lbfgs import inverse_of
 
 Kind = Literal["model", "robust", "cluster"]
 
@@ -43,7 +44,7 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
     if failed or not estimated.any():
         return None
     bread = np.zeros_like(curvature.information)
-    bread[block] = cho_solve((factor, False), np.eye(len(factor)), check_finite=False)
+    bread[block] = inverse_of(factor)
     kind = kind_of(setup)
     matrix = in_basis = (
         bread / setup.total_weight if kind == "model" else bread @ _meat(setup, curvature) @ bread

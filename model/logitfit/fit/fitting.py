@@ -43,9 +43,7 @@ def fit(
     report = report or Reporter()
     try:
         with runtime.fitting():
-            setup = set_up(training, spec, encoding, report.again)
-            trace = Trace(setup.options.tol or 0, setup.options.max_iter or 1, report)
-            setup, estimate = _estimate(setup, trace, in_fold)
+            setup, estimate = _estimate(training, spec, encoding, report, in_fold)
     except DeviceError as error:
         if spec.device != "auto" or not runtime.cards():
             raise
@@ -70,16 +68,20 @@ def fit(
     return Fit(setup, estimate, equation)
 
 
-def _estimate(setup: Setup, trace: Trace, in_fold: bool) -> tuple[Setup, Estimate]:
-    """A recipe gives a new set-up, with the terms that it chose."""
-    if not setup.encoding.shrunken:
-        return setup, _without_shrunken_terms(setup, trace, in_fold)
-    is_recipe = setup.training.formula and setup.training.formula.recipe
-    return fit_recipe(setup, trace) if is_recipe else (setup, fit_smooth(setup, trace))
+def _estimate(
+    training: TrainingSet, spec: Spec, encoding: Encoding, report: Reporter, in_fold: bool
+) -> tuple[Setup, Estimate]:
+    """A recipe's set-up has the terms that it chose."""
+    if encoding.shrunken and training.formula and training.formula.recipe:
+        return fit_recipe(training, spec, encoding, report)
+    setup = set_up(training, spec, encoding, report.again)
+    return setup, _of_given_terms(setup, setup.trace(report), in_fold)
 
 
-def _without_shrunken_terms(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
+def _of_given_terms(setup: Setup, trace: Trace, in_fold: bool) -> Estimate:
     options = setup.options
+    if setup.encoding.shrunken:
+        return fit_smooth(setup, trace)
     if options.uses_gd:
         return fit_gradient_descent(setup, trace)
     if options.estimator == "ols":

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from logitfit.base.memory import reserve
+from logitfit.base.progress import Reporter
 from logitfit.base.sizes import with_the_rest
 from logitfit.base.wording import quoted
 from logitfit.data import Bools, Floats
@@ -19,6 +20,7 @@ from logitfit.fit.feasibility import class_weights, in_batches
 from logitfit.inputs.selection import recode
 from logitfit.options import Hyperparameters, Spec
 from logitfit.solvers.penalty import Penalty
+from logitfit.solvers.solution import Trace
 from logitfit.terms.bases.smooth import Bins
 from logitfit.terms.blocks import Blocks
 from logitfit.terms.encoding import INTERCEPT, Encoding
@@ -81,6 +83,9 @@ class Setup:
     def bounded(self) -> Bools:
         bounded: Bools = np.isfinite(self.bounds[0]) | np.isfinite(self.bounds[1])
         return bounded
+
+    def trace(self, report: Reporter) -> Trace:
+        return Trace(self.options.tol or 0, self.options.max_iter or 1, report)
 
     def names(self, chosen: Bools) -> list[str]:
         return [

@@ -121,3 +121,9 @@ def factorised(hessian: Floats, penalty: Penalty) -> tuple[Floats, float]:
     if failed:
         return np.diag(np.sqrt(diagonal)).T, 0.0
     return factor, float((factor.diagonal() ** 2 / diagonal).min())
+
+
+def inverse_of(factor: Floats) -> Floats:
+    """Of the matrix whose upper Cholesky factor this is."""
+    upper = lapack.dpotri(factor)[0]
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

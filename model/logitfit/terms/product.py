@@ -106,10 +106,14 @@ class ProductTerm(Term):
 
     def encode(self, features: Sequence[Any], values: Any, first: int) -> Iterable[Block]:
         width = len(self.column_means)
-        parts = (as_matrix(found, width) for _, found in self._entries(features, values))
-        if self.is_dense(features):
-            return [Dense(first, np.hstack([part.toarray(order="F").T for part in parts]).T)]
-        return [Sparse(first, csr_array(vstack(list(parts), format="csr")))]
+        parts = ((rows, as_matrix(found, width)) for rows, found in self._entries(features, values))
+        if not self.is_dense(features):
+            return [Sparse(first, csr_array(vstack([part for _, part in parts], format="csr")))]
+        # Shrunken columns lie between 0 and 1, and their rounding is nothing beside a prior's pull.
+        dense = np.empty((values[0].rows, width), np.float32 if self.is_shrunken else float, order="F")
+        for rows, part in parts:
+            dense[rows] = part.toarray(order="F")
+        return [Dense(first, dense)]
 
     def lower(self, features: Sequence[Any], beta: Floats, means: Floats) -> Piecewise:
         pieces, table = self.pieces(features), beta.reshape(self.widths(features), order="F")

@@ -22,7 +22,6 @@ _LEVELS_IN_ALL = {"auto": 500, None: 2000}
 # The share of the values that lies beyond each end knot.
 _TAIL = 0.003
 _MOST_COMMON_VALUES, _ROWS_OF_A_COMMON_VALUE = 100, 10
-_ROWS_LOOKED_AT = 200_000
 
 
 class Tally(NamedTuple):
@@ -108,24 +107,20 @@ class Shapes:
 
     def _count(self, variable: Variable) -> Tally:
         training, column = self.training, self.columns[variable.column]
-        rows: Any = slice(None)
+        y, weight = training.y, training.weight
         if isinstance(feature := self.features[variable.column], CategoryFeature):
             values, places = np.arange(len(all_levels(feature)), dtype=float), column.codes
         else:
-            if len(training) > _ROWS_LOOKED_AT:
-                rows = np.sort(np.random.default_rng(0).choice(len(training), _ROWS_LOOKED_AT, replace=False))
-            raw = column.values[rows].astype(float, copy=False)
-            is_ordinary = ~(np.isnan(raw) | np.isin(raw, self.special(variable)))
-            values, places = np.unique(
-                transformed(raw[is_ordinary], variable.transforms), return_inverse=True
-            )
-            rows = np.arange(len(training))[rows][is_ordinary]
-        weight = np.ones(len(places)) if training.weight is None else training.weight[rows]
-        weight = weight * (training.sample_size / training.total_weight)
-        totals = (
-            np.bincount(places, each, len(values)).astype(float)
-            for each in (weight, weight * training.y[rows])
+            if some := training.sample:
+                column, y, weight = column.take(some.rows), y[some.rows], some.weight
+            raw = column.values.astype(float, copy=False)
+            rows = ~(np.isnan(raw) | np.isin(raw, self.special(variable)))
+            values, places = np.unique(transformed(raw[rows], variable.transforms), return_inverse=True)
+            y, weight = y[rows], None if weight is None else weight[rows]
+        weight = (
+            np.ones(len(y)) if weight is None else weight * (training.sample_size / training.total_weight)
         )
+        totals = (np.bincount(places, each, len(values)).astype(float) for each in (weight, weight * y))
         return Tally(values, *totals)
 
     def _hats(self, variable: Variable, most: int, tail: float, coding: Any) -> Hats:

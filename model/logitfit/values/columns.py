@@ -16,6 +16,7 @@ from logitfit.values.spelling import Mark, Range, Spelling
 
 # Far more than any fold can tell from endless, and few enough that sums of counts stay exact.
 _LARGEST_COUNT = 2**34
+_ROWS_SAMPLED, _RARER_ROWS_SAMPLED = 100_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,16 @@ class TrainingSet:
         if self.counts is None:
             return len(self) if among is None else int(np.count_nonzero(among))
         return int(self.counts.sum() if among is None else self.counts[among].sum())
+
+    @cached_property
+    def sample(self) -> Subset | None:
+        """Enough rows to choose knots and terms by, unless that takes about all of them."""
+        rows, positives = len(self), int(self.y.sum())
+        wanted = max(_ROWS_SAMPLED, _RARER_ROWS_SAMPLED * rows // max(1, min(positives, rows - positives)))
+        if rows < 1.5 * wanted:
+            return None
+        some = np.sort(np.random.default_rng(0).choice(rows, wanted, replace=False))
+        return Subset(some, None if self.weight is None else self.weight[some])
 
     def take(self, part: Subset) -> TrainingSet:
         names = ("y", "offset", "group", "order", "cluster")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from logitfit.data import Bools, Floats
 from logitfit.engine.objective import Objective
@@ -17,7 +16,7 @@ from logitfit.fit.setup import Setup
 from logitfit.fit.smoothing.strengths import Key, Strengths
 from logitfit.fit.start import held, null_start
 from logitfit.solvers.descent import Point, Solver, descend
-from logitfit.solvers.lbfgs import Lbfgs, Preconditioner, factorised
+from logitfit.solvers.lbfgs import Lbfgs, Preconditioner, factorised, inverse_of
 from logitfit.solvers.newton import Newton
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Trace
@@ -92,7 +91,7 @@ def fit_smooth(setup: Setup, trace: Trace, earlier: Earlier | None = None, rough
         hessian = posterior.hessian(theta, anew=done % 2 == 0 or (done == 1 and not earlier))
         factor = factorised(hessian, penalty)[0]
         theta = posterior.minimize(theta, hessian, factor, trace.aside(tol=1e-6, max_iter=1)).theta
-        strengths.update(theta, _inverse(factor))
+        strengths.update(theta, inverse_of(factor))
         posterior.precision = strengths.precision()
     trace.report, hessian = report.part(rounds / (rounds + 2), 1), posterior.hessian(theta, anew=False)
     last = trace.aside(tol=_ROUGH_TOL, max_iter=4) if rough else trace
@@ -113,7 +112,7 @@ def fit_smooth(setup: Setup, trace: Trace, earlier: Earlier | None = None, rough
     if setup.options.penalized:
         return estimate
     information = posterior.hessian(solution.theta) + np.diag(penalty.ridge)
-    spent = strengths.spent(_inverse(factorised(information, Penalty.none(penalty.free))[0]))
+    spent = strengths.spent(inverse_of(factorised(information, Penalty.none(penalty.free))[0]))
     curvature = Curvature(Basis(objective, penalty.free), solution.theta, information, spent)
     return replace(estimate, curvature=curvature)
 
@@ -128,9 +127,3 @@ def _restraint(setup: Setup, is_shrunken: Bools, trace: Trace) -> tuple[Bools, B
     # A column that no row has still follows its neighbours.
     penalty = replace(penalty, free=penalty.free | is_shrunken)
     return aliased, separated, setup.penalty(penalty, float(setup.options.penalty))
-
-
-def _inverse(factor: Floats) -> Floats:
-    upper = np.triu(lapack.dpotri(factor)[0])
-    inverse: Floats = upper + np.triu(upper, 1).T
-    return inverse

@@ -15,6 +15,7 @@ from logitfit.formula.variables import Variable
 from logitfit.inputs.schema import CategoryFeature
 from logitfit.terms.learning import Learner
 from logitfit.terms.product import ProductTerm
+from logitfit.values.columns import Column
 
 MOST_COLUMNS = 64
 """Only the strongest are tried."""
@@ -44,10 +45,11 @@ class _Side(NamedTuple):
 @dataclass
 class Screen:
     learner: Learner
-    rows: Ints | slice
+    columns: dict[str, Column]
+    """Perhaps a sample of the learner's rows."""
     residuals: Floats
     weights: Floats
-    """The IRLS weights. Like the residuals, they are of `rows` and count a row as 1."""
+    """The IRLS weights. Like the residuals, they are of those rows, and count a row as 1."""
 
     def candidates(self, variables: list[Variable], terms: int) -> list[Candidate]:
         """For a model that has this many terms already."""
@@ -69,7 +71,7 @@ class Screen:
             ):
                 continue
             if width := len((basis := shapes.common_values(variable)).special):
-                cells, _ = basis.pieces(feature).axis.locate(learner.columns[name].take(self.rows))
+                cells, _ = basis.pieces(feature).axis.locate(self.columns[name])
                 scores, information = (
                     np.bincount(cells, each, width + 2)[1:-1].astype(float)
                     for each in (self.residuals, self.weights)
@@ -82,10 +84,7 @@ class Screen:
                     )
 
     def _side(self, variable: Variable) -> _Side:
-        feature, column = (
-            self.learner.features[variable.column],
-            self.learner.columns[variable.column].take(self.rows),
-        )
+        feature, column = (self.learner.features[variable.column], self.columns[variable.column])
         basis = self.learner.shapes.side(variable, _GRID).with_means(
             feature, column, self.weights / self.weights.sum()
         )
