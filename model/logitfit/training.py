@@ -56,7 +56,7 @@ def train(
     fitted = fit(training, spec, encoding, report.part(0, main_share))
     setup, estimate, equation = fitted.setup, fitted.estimate, fitted.equation
     training, encoding = setup.training, setup.encoding
-    with runtime.fitting():
+    with runtime.fitting(may_use_cards=not setup.design.layout.on_cpu):
         found = uncertainty(setup, estimate)
     held_out = spec.validation and validate(
         training, setup.spec, spec.validation, estimate.estimator, report.part(main_share, 0.9, "validating")

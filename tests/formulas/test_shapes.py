@@ -58,6 +58,7 @@ def test_a_tall_table_is_fitted_from_a_samples_hessian_to_the_same_mode(monkeypa
     data = drawn(wavy, 6000)
     whole = fit_table(data, formula="s(a) + b")
     monkeypatch.setattr("logitfit.fit.estimators.smooth._HESSIAN_ROWS", 1500)
+    monkeypatch.setattr("logitfit.fit.estimators.smooth._HESSIAN_WORK", 0)
     sampled = fit_table(data, formula="s(a) + b")
     assert sampled.converged and np.abs(log_odds(sampled, data) - log_odds(whole, data)).mean() < 0.01
 

@@ -1,12 +1,22 @@
 """Whether callers of one version can be moved to another without noticing."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from logitd.platform.problems import shorten
+from logitfit.formula.syntax import number_text
+from logitfit.formula.transforms import outside_domain
 from logitfit.inputs.schema import CategoryFeature, Feature, NumberFeature, Schema, VectorFeature
 from logitfit.model.records import Equation
+from logitfit.terms.bases.smooth import CommonValues
+from logitfit.terms.piecewise import NumberAxis
 from logitfit.values.levels import TRUTHS, is_number
 from logitfit.values.matching import Matcher
+
+# At and between the ends of every function's domain.
+_PROBES = np.array([-2, -1, -0.5, 0, 0.25, 0.5, 1, 2])
 
 
 def differences(old: Equation, new: Equation) -> Iterator[str]:
@@ -40,11 +50,39 @@ def differences(old: Equation, new: Equation) -> Iterator[str]:
         and all(map(_fits_a_matrix, before.values()))
     ):
         yield "its features are in another order, so `X` would bind to the wrong ones"
+    yield from _domain_differences(_number_axes(old), _number_axes(new), before.keys() & after.keys())
     for name, feature in before.items():
         if name in after:
             yield from _feature_differences(feature, after[name], new)
             if name in old.schema.spellings or name in new.schema.spellings:
                 yield from _spelling_differences(name, old.schema, new.schema)
+
+
+def _number_axes(model: Equation) -> dict[str, set[NumberAxis]]:
+    """Of the terms that can have functions or special codes."""
+    found = defaultdict[str, set[NumberAxis]](set)
+    for term, placed in model.encoding.products:
+        for feature, basis in zip(placed.features, term.bases, strict=True):
+            if not isinstance(basis, CommonValues) and isinstance(
+                axis := basis.pieces(feature).axis, NumberAxis
+            ):
+                found[feature.name].add(axis)
+    return found
+
+
+def _domain_differences(
+    old: dict[str, set[NumberAxis]], new: dict[str, set[NumberAxis]], names: set[str]
+) -> Iterator[str]:
+    for name in sorted(names & (old.keys() | new.keys())):
+        was, now = ({code for axis in axes[name] for code in axis.special} for axes in (old, new))
+        if lost := sorted(was - now):
+            yield f"it would not take {_some(map(number_text, lost))} in {_some([name])} for a special code"
+        was_refused, is_refused = (
+            {value for axis in axes[name] for value in _PROBES[outside_domain(_PROBES, axis.transforms, ())]}
+            for axes in (old, new)
+        )
+        if lost := sorted(is_refused - was_refused):
+            yield f"it would refuse values such as {lost[-1]:g} in {_some([name])}"
 
 
 def _spelling_differences(column: str, old: Schema, new: Schema) -> Iterator[str]:

@@ -42,14 +42,16 @@ async def describe(served: Served) -> AsyncIterator[bytes]:
     ]
     head = {"name": name, "versions": [version], "platform": "logitd", "outputs": outputs, "inputs": []}
     yield orjson.dumps(head).removesuffix(b"]}")
-    features, offset, comma = served.model.schema.features, served.model.schema.offset, b""
+    features, comma = served.model.schema.features, b""
     for start in range(0, len(features), _INPUTS_AT_ONCE):
         part = features[start : start + _INPUTS_AT_ONCE]
         inputs = list(map(_input, part))
         yield comma + orjson.dumps(inputs)[1:-1]
         comma = b","
         await asyncio.sleep(0)
-    yield b"]}" if offset is None else comma + orjson.dumps(_tensor(offset, "FP64")) + b"]}"
+    for offset in served.input_names[len(features) :]:
+        yield comma + orjson.dumps(_tensor(offset, "FP64"))
+    yield b"]}"
 
 
 def _input(feature: Feature) -> dict[str, Any]:

@@ -100,9 +100,13 @@ class Served:
 
     @cached_property
     def input_names(self) -> list[str]:
-        """The features, and then any offset."""
+        """The features, and then any offset that is not one of them."""
         offset = self.model.schema.offset
-        return self.scorer.names if offset is None else [*self.scorer.names, offset]
+        return (
+            self.scorer.names
+            if offset is None or offset in self.scorer.names
+            else [*self.scorer.names, offset]
+        )
 
     @cached_property
     def label_array(self) -> pa.Array:

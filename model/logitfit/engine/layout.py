@@ -91,7 +91,17 @@ class Layout:
 
     def row_bytes(self, blocks: Blocks) -> float:
         dense = self.dense_width(blocks) * (4 if blocks.is_float32 and self.keeps_float32 else 8)
-        return dense + 4 * len(blocks.indexed) + 12 * blocks.sparse_entries / blocks.rows
+        entries = blocks.sparse_entries / blocks.rows
+        if blocks.sparse and not self.on_cpu:
+            entries = (
+                sum(
+                    self.lines(length) * rows
+                    for length, rows in enumerate(np.bincount(blocks.sparse_lengths).tolist())
+                    if rows
+                )
+                / blocks.rows
+            )
+        return dense + 4 * len(blocks.indexed) + 12 * entries
 
 
 def plan_layout(blocks: Blocks, devices: tuple[Any, ...]) -> Layout:

@@ -40,7 +40,7 @@ _fits, _fits_lock = _Fits(), threading.Lock()
 
 
 @contextmanager
-def fitting() -> Iterator[None]:
+def fitting(may_use_cards: bool) -> Iterator[None]:
     """While any fit runs, BLAS has one thread. Its idle ones would spin on the cores that the passes need.
 
     JAX's errors become the library's here.
@@ -53,7 +53,7 @@ def fitting() -> Iterator[None]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" in str(error):
             raise DeviceMemoryError(f"The fit ran out of memory on its device: {SHRINK}.") from error
-        if not cards():
+        if not (may_use_cards and cards()):
             raise
         cause = str(error).partition("\n")[0][:300]
         raise DeviceError(f'The GPU failed: {cause}. Try again, or set device to "cpu".') from error

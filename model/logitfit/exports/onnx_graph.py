@@ -71,6 +71,10 @@ def to_onnx(model: Equation, title: str) -> bytes:
     """One input for each column, or one matrix `X` for a model of unnamed numbers."""
     refuse_text(model, "ONNX")
     schema = model.schema
+    if not model.beta and schema.offset is None:
+        raise InputError(
+            "This model is a constant, and an ONNX graph needs an input. Export it as SQL or JSON."
+        )
     unnamed = schema.offset is None and all(
         feature.type == "number" and not feature.missing_share and feature.name == f"x{index}"
         for index, feature in enumerate(schema.features)

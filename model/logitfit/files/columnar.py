@@ -23,7 +23,7 @@ _PAGES_BYTES, _DECODER_BYTES = 3 * 2**20, 10_000
 # Distinct text is hashed into a dictionary that grows by doubling.
 _COPIES_OF_TEXT = 3
 _SCRATCH_ROW_BYTES = 8
-_LISTS_LOOKED_AT, _LIST_ITEM_BYTES = 64, 24
+_LISTS_AT_ONCE, _LIST_ITEM_BYTES = 256, 24
 # By Arrow's allocator.
 _ROUNDED_UP = 1.25
 _BYTES_WORTH_SAMPLING = 2**22
@@ -65,13 +65,17 @@ class ParquetReader(TableReader):
 
     @cached_property
     def _vectors(self) -> dict[str, int]:
-        """The length of the lists in each column that may be a feature, as its first rows tell."""
-        found, names = {}, [each.name for each in self._schema if is_vectors(each.type)]
-        for first in islice(self._decoded(names, _LISTS_LOOKED_AT), 1) if names and self._rows else ():
-            for name in names:
-                if len(lengths := pc.list_value_length(first[name]).drop_null().unique().to_pylist()) < 2:
-                    found[name] = max(lengths, default=1)
-        self.limits.check_unpacked(8 * self._rows * sum(found.values()), self.content.size)
+        """The length of the lists in each column that may be a feature. Only reading them all can tell."""
+        lengths = {each.name: set[int]() for each in self._schema if is_vectors(each.type)}
+        found, unpacked = dict.fromkeys(lengths, 1), 0
+        for batch in self._decoded([*lengths], _LISTS_AT_ONCE) if lengths and self._rows else ():
+            for name, seen in lengths.items():
+                seen.update(pc.list_value_length(batch[name]).drop_null().unique().to_pylist())
+            found = {name: max(seen, default=1) for name, seen in lengths.items() if len(seen) < 2}
+            self.limits.check_unpacked(8 * self._rows * sum(found.values()), self.content.size)
+            self.limits.check_unpacked(unpacked := unpacked + batch.nbytes, self.content.size)
+            if not found:
+                break
         return found
 
     def _read(self, rows_at_once: int) -> Iterator[pa.Table]:

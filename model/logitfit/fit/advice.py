@@ -1,4 +1,4 @@
-"""Says where a plain fit, though it is R's, is a poor model of the data."""
+"""Says where a fit, though it may be R's, is a poor model of the data."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,10 +7,13 @@ from scipy.special import chdtrc
 
 from logitfit.base.wording import listed
 from logitfit.fit.fitting import Fit
+from logitfit.inputs.weights import effective_size
 from logitfit.model.metrics import Distribution, Metrics, TrainingProfile
+from logitfit.terms.bases.smooth import Groups
 from logitfit.values.spelling import Range
 
 _REMEDY = 'Try formula: "auto".'
+_MOST_ROWS_WITH_NO_LEVEL = 0.1
 _FEWEST_TERMS, _MOST_OPTIMISM = 10, 0.05
 _FEWEST_ROWS, _MOST_VARIANCE_OF_A_ROW = 200, 0.25
 _CHANCE_OF_A_FALSE_CURVE, _LEAST_GAIN_OF_A_CURVE = 1e-3, 0.005
@@ -20,10 +23,13 @@ def advice(
     fit: Fit, metrics: Metrics, profile: TrainingProfile, ranges: Mapping[str, Range]
 ) -> Iterator[str]:
     setup, estimate = fit.setup, fit.estimate
+    yield from _of_shrunken_terms(fit)
     if setup.training.formula or estimate.estimator not in ("mle", "weak_prior") or not estimate.curvature:
         return
     # By Akaike's argument, each coefficient adds 1 / rows to the gap between training and new rows.
     terms, rows = int(estimate.curvature.basis.free[1:].sum()), setup.training.sample_size
+    if setup.training.weight is not None and not setup.training.has_counts:
+        rows = effective_size(setup.training)
     if terms >= _FEWEST_TERMS and terms / rows > _MOST_OPTIMISM * metrics.log_loss:
         yield (
             f"With {terms:,} terms for these rows the model is overfitted: expect a log loss of "
@@ -39,6 +45,22 @@ def advice(
     )
     if curved := [bins.name for bins in numbers if _is_curved(bins, sampled, chance, metrics.log_loss)]:
         yield f"The effect of {listed(curved)} is clearly not a straight line. {_REMEDY}"
+
+
+def _of_shrunken_terms(fit: Fit) -> Iterator[str]:
+    formula, encoding = fit.setup.training.formula, fit.setup.encoding
+    if formula and formula.terms and not len(encoding):
+        yield "No feature earned a term, so the model is a constant."
+    thinned = [
+        term.inputs[0]
+        for term, _ in encoding.products
+        if isinstance(term.bases[0], Groups) and sum(term.column_means) < 1 - _MOST_ROWS_WITH_NO_LEVEL
+    ]
+    if thinned:
+        yield (
+            f"The rarer levels of {listed(thinned)} share one effect, for lack of room. "
+            'To give each its own, send no formula and penalty: "cv".'
+        )
 
 
 def _with_extreme_rows(fit: Fit, ranges: Mapping[str, Range]) -> Iterator[str]:

@@ -46,9 +46,10 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
     bread = np.zeros_like(curvature.information)
     bread[block] = inverse_of(factor)
     kind = kind_of(setup)
-    matrix = in_basis = (
-        bread / setup.total_weight if kind == "model" else bread @ _meat(setup, curvature) @ bread
-    )
+    matrix = in_basis = bread / setup.evidence
+    if kind != "model":
+        # Without the priors' part, a band would leave out the bias that shrinking brings.
+        matrix = in_basis = bread @ (_meat(setup, curvature) + curvature.precision / setup.evidence) @ bread
     if (transform := curvature.basis.transform) is not None:
         matrix, bread = transform @ matrix @ transform.T, transform @ bread @ transform.T
     return Uncertainty(kind, estimated, matrix, bread, in_basis, transform)

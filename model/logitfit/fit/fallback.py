@@ -29,7 +29,7 @@ def fallback(setup: Setup, estimate: Estimate) -> tuple[TrainingSet, Spec] | Non
         if options.covariance in ("robust", "cluster"):
             return None
         return replace(training, warnings=[*training.warnings, f"{start} this is a ridge."]), as_ridge(spec)
-    if not options.fit_intercept:
+    if not options.fit_intercept or spec.hyperparameters.solver != "auto":
         return None
     shrunken = [name for name, count in by_category.items() if count]
     terms = [

@@ -41,16 +41,19 @@ def fit(
 ) -> Fit:
     """`encoding` is the one learnt from this training set. `logitfit.training.train` adds all the rest."""
     report = report or Reporter()
+    found = None
     try:
-        with runtime.fitting():
-            setup, estimate = _estimate(training, spec, encoding, report, in_fold)
+        with runtime.fitting(may_use_cards=spec.device != "cpu"):
+            found = _estimate(training, spec, encoding, report, in_fold)
     except DeviceError as error:
         if spec.device != "auto" or not runtime.cards():
             raise
-        logging.getLogger(__name__).warning("Fitting on the CPU instead. %s", error)
+        logging.getLogger(__name__).warning("Fitting on the CPU instead. %s", str(error))
+    if found is None:  # Only now has the error let go of the failed fit's memory.
         return fit(training, replace(spec, device="cpu"), encoding, report, in_fold)
+    setup, estimate = found
     if not in_fold and (request := fallback(setup, estimate)):
-        del setup, estimate
+        del setup, estimate, found
         reserve_fit(*request, encoding := check(*request))
         return fit(*request, encoding, report)
     encoding = setup.encoding

@@ -18,6 +18,7 @@ from logitfit.errors import InputError
 from logitfit.families import FAMILIES, FamilyName
 from logitfit.fit.feasibility import class_weights, in_batches
 from logitfit.inputs.selection import recode
+from logitfit.inputs.weights import effective_size
 from logitfit.options import Hyperparameters, Spec
 from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Trace
@@ -49,6 +50,15 @@ class Setup:
     @property
     def design(self) -> Design:
         return self.objective.design
+
+    @cached_property
+    def evidence(self) -> float:
+        """How many rows they are worth, which is what shrunken terms' priors are weighed against."""
+        if not self.encoding.shrunken:
+            return self.total_weight
+        return min(
+            effective_size(self.training, class_weights(self.training, self.options)), self.total_weight
+        )
 
     @cached_property
     def free(self) -> Bools:

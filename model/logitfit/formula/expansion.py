@@ -1,7 +1,7 @@
 """Multiplies a formula out into its terms, as R's `terms` does."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from logitfit.formula.syntax import RECIPES, Node, Place, Syntax, name_of, parse
@@ -33,6 +33,8 @@ class Formula:
     """The columns that it uses by name, and not only through `.`."""
     recipe: str | None = None
     """`auto` or `scorecard`, whose terms here are only those to start from."""
+    also_bare: dict[str, Variable] = field(default_factory=dict)
+    """The factors that it also uses without `factor()`."""
 
     @property
     def columns(self) -> set[str]:
@@ -69,16 +71,30 @@ def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[s
         shape: Shape = "s" if recipe == "auto" else "bins"
         return Formula([(Variable(column, shape=shape),) for column in dot], recipe=recipe)
     expansion = _Expansion(syntax, column_named, dot)
-    found = sorted(expansion.terms(syntax.right, is_top=True), key=len)
-    order = {variable: place for place, variable in enumerate(expansion.variables)}
-    terms = [
-        tuple(expansion.variables[each] for each in sorted(term, key=order.__getitem__)) for term in found
-    ]
+    found = expansion.terms(syntax.right, is_top=True)
+    kept = {variable for term in found for variable in term}
+    factors = frozenset(variable.column for variable in kept if variable.is_factor)
+    both = {
+        each.column: each
+        for each in expansion.named
+        if each in kept and not each.is_factor and each.column in factors
+    }
+    plain, first = (
+        {each: replace(each, is_factor=False) for each in expansion.variables},
+        dict[Variable, Variable](),
+    )
+    for variable in plain.values():
+        first.setdefault(variable, variable)
+    order = {variable: place for place, variable in enumerate(first)}
+    merged = dict.fromkeys(frozenset(first[plain[each]] for each in term) for term in found)
+    terms = [tuple(sorted(term, key=order.__getitem__)) for term in sorted(merged, key=len)]
     # `.` does not stand for a column that is read as words.
     texts = Formula(terms).texts
     terms = [term for term in terms if all(each.place or each.column not in texts for each in term)]
     used = Formula(terms).columns
-    return Formula(terms, frozenset(expansion.factors & used), frozenset(expansion.named & used))
+    return Formula(
+        terms, factors & used, frozenset(each.column for each in expansion.named) & used, also_bare=both
+    )
 
 
 def _recipe(syntax: Syntax) -> str | None:
@@ -93,8 +109,7 @@ class _Expansion:
     dot: Sequence[str]
     variables: dict[Variable, Variable] = field(default_factory=dict)
     """Each as it was first written."""
-    factors: set[str] = field(default_factory=set)
-    named: set[str] = field(default_factory=set)
+    named: list[Variable] = field(default_factory=list)
     offset: str | None = None
     has_intercept: bool = True
     has_dot: bool = False
@@ -125,8 +140,7 @@ class _Expansion:
             self._count(len(self.dot), node)
             return {self._term([Variable(column)]): None for column in self.dot}
         variables = VariableReader(self.syntax, self.column_named).variables(node)
-        self.factors.update(variable.column for variable in variables if variable.is_factor)
-        self.named.update(variable.column for variable in variables)
+        self.named += variables
         return {self._term(variables): None}
 
     def _term(self, variables: list[Variable]) -> frozenset[Variable]:
@@ -134,11 +148,13 @@ class _Expansion:
 
     def _sum(self, children: list[Any], is_top: bool) -> _Terms:
         found: _Terms = {}
-        adds = True
+        adds, is_signed = True, False
         for child in children:
             if isinstance(child, str):
-                adds = child == "+"
-            elif is_top and child.data == "number" and float(child.children[0]) in (0, 1):
+                adds, is_signed = (child == "+") == (adds or not is_signed), True
+                continue
+            is_signed = False
+            if is_top and child.data == "number" and float(child.children[0]) in (0, 1):
                 self.has_intercept = adds == bool(float(child.children[0]))
             elif is_top and adds and child.data == "call" and child.children[0] == "offset":
                 self._note_offset(child)

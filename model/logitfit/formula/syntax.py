@@ -15,7 +15,7 @@ MAX_LENGTH, MAX_DEPTH = 50_000, 20
 _NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 _GRAMMAR = rf"""
     start: [sum] "~" sum | sum
-    ?sum: (MINUS | PLUS)? product ((PLUS | MINUS) product)*
+    ?sum: (MINUS | PLUS)? product ((PLUS | MINUS) MINUS? product)*
     ?product: interaction ((STAR | SLASH) interaction)*
     ?interaction: power (":" power)*
     ?power: atom ("^" MINUS? atom)?

@@ -45,7 +45,13 @@ def transformed(values: Vector, transforms: Iterable[Transform]) -> Vector:
 def outside_domain(values: Floats, transforms: Iterable[Transform], special: Iterable[float]) -> Bools:
     """Gaps and special codes pass through no function."""
     found: Bools = np.isnan(transformed(values.astype(float, copy=False), transforms)) & ~np.isnan(values)
-    return found & ~np.isin(values, list(special)) if found.any() else found
+    return found & ~np.isin(values, as_held(special, values)) if found.any() else found
+
+
+def as_held(codes: Iterable[float], values: Floats) -> Floats:
+    """Special codes as this column would hold them: float32 has no 99.9."""
+    with np.errstate(over="ignore"):
+        return np.array(list(codes), np.float32 if values.dtype == np.float32 else float)
 
 
 def domain_complaint(column: str, transforms: Iterable[Transform]) -> str:

@@ -12,7 +12,8 @@ from logitfit.formula.transforms import MAX_TRANSFORMS, Transform, labelled
 
 Shape = Literal["plain", "poly", "ns", "cut", "s", "values", "bins", "text"]
 SHRUNKEN = ("s", "values", "bins")
-_MOST = {"poly": 10, "ns": 50, "cut": 100}
+MAX_DEGREE = 10
+_MOST = {"poly": MAX_DEGREE, "ns": 50, "cut": 100}
 # Each function's arguments after the column, and an example.
 _FUNCTIONS: dict[str, tuple[tuple[str, ...], str]] = {
     "log": ((), "log(x)"),
@@ -38,7 +39,8 @@ class Variable:
     transforms: tuple[Transform, ...] = ()
     shape: Shape = "plain"
     arguments: tuple[float, ...] = ()
-    is_factor: bool = field(default=False, compare=False)
+    is_factor: bool = False
+    """Only while a formula is multiplied out, after which the column is a category."""
     place: Place | None = field(default=None, compare=False)
     """None if `.` stands for it."""
 
@@ -83,9 +85,13 @@ class VariableReader:
         place = self.syntax.place(node)
         if node.data == "name":
             return Variable(self.column_named(name_of(node), place), place=place)
+        if node.data == "keyword":
+            raise place.error(f"this function has no argument {quoted(str(node.children[0]))}.")
         if node.data != "call":
             raise place.error("a column's name is needed here. The only arithmetic is a power, as in I(x^2).")
-        if (function := str(node.children[0])) not in _FUNCTIONS:
+        if (function := str(node.children[0])) == "offset":
+            raise place.error("an offset can only be added, as a term by itself.")
+        if function not in _FUNCTIONS:
             raise place.error(f"there is no function {quoted(function)}. There are {', '.join(_FUNCTIONS)}.")
         first, *rest = self._bound(node, _FUNCTIONS[function][0])
         if function == "I":

@@ -22,7 +22,9 @@ def has_formula(spec: Spec) -> bool:
     return spec.formula is not None or bool(spec.special or spec.monotone)
 
 
-def formula_of(columns: Sources, spec: Spec, dot: Sequence[int], roles: Mapping[str, int]) -> Formula | None:
+def bind_formula(
+    columns: Sources, spec: Spec, dot: Sequence[int], roles: Mapping[str, int]
+) -> Formula | None:
     def column_named(name: str, place: Place) -> str:
         if (index := columns.position(name)) is None:
             raise place.error(f"the data has no column {quoted(name)}. It has {listed(columns.names, 20)}.")

@@ -92,6 +92,12 @@ def _feature(column: Column, shares: Floats | None) -> Feature:
             return TextFeature(name=column.name, type="text")
     missing_share = float(np.average(column.gaps, weights=shares))
     means = _matrix_means(column.values, shares) / ((1 - missing_share) or 1)
+    if 0 < missing_share < 1:  # As for a number.
+        present = ~column.gaps[:, None]
+        means = means.clip(
+            column.values.min(0, where=present, initial=np.inf),
+            column.values.max(0, where=present, initial=-np.inf),
+        )
     return VectorFeature(name=column.name, type="vector", means=means.tolist(), missing_share=missing_share)
 
 

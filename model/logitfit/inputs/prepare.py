@@ -25,7 +25,6 @@ from logitfit.values.columns import (
     Inputs,
     NumberColumn,
     TrainingSet,
-    VectorColumn,
     take_inputs,
 )
 from logitfit.values.conversion import as_numbers
@@ -209,7 +208,7 @@ def _gaps(column: Column) -> Bools:
         return gaps
     if isinstance(column, NumberColumn):
         return np.isnan(column.values)
-    return column.gaps if isinstance(column, VectorColumn) else np.diff(column.counts.indptr) == 0
+    return column.gaps
 
 
 def _without_empty(inputs: Inputs, roles: Roles, spec: Spec, thinned: bool) -> Inputs:

@@ -12,7 +12,7 @@ from logitfit.base.wording import counted, listed, quoted
 from logitfit.data import Matrix
 from logitfit.errors import InputError, TooLargeError
 from logitfit.formula.expansion import Formula
-from logitfit.inputs.formula import formula_of, has_formula, with_whole_columns
+from logitfit.inputs.formula import bind_formula, has_formula, with_whole_columns
 from logitfit.inputs.sizes import inputs_bytes, typing_bytes
 from logitfit.inputs.sources import Sources, no_such_column
 from logitfit.inputs.vectors import check_matrix
@@ -87,7 +87,7 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     columns = Sources(table)
     places, candidates = _candidates(columns, spec)
     categorical = {columns.index(name, "named in categorical") for name in spec.categorical}
-    if formula := formula_of(columns, spec, candidates, places):
+    if formula := bind_formula(columns, spec, candidates, places):
         candidates = sorted(columns.index(name, "in the formula") for name in formula.columns)
         categorical |= {columns.index(name, "in the formula") for name in formula.factors}
     named = formula.named if formula else frozenset()
@@ -118,12 +118,20 @@ def table_roles(table: pa.Table, spec: Spec, limits: Limits, guess: bool = True)
     features: list[Column] = []
     for index, source in sources.items():
         if source.name in texts:
-            features.append(text_column(source))
+            features.append(words := text_column(source))
+            if words.gaps.any():
+                roles.with_gaps.append((source, words))
             roles.features[source.name] = source
             continue
         if index in categorical or source.facts.stated:
             roles.named_categories.add(source.name)
         if index in categorical and source.facts.type == "number":
+            if (
+                formula
+                and (bare := formula.also_bare.get(source.name))
+                and source.name not in spec.categorical
+            ):
+                raise bare.error(f"{quoted(source.name)} is a factor elsewhere, and cannot be a number too.")
             source = _as_levels(source)
         features.append(column := _feature(source, index in categorical, limits))
         roles.features[source.name] = source

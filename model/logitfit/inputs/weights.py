@@ -1,14 +1,15 @@
-"""What a table's weights stand for, where the caller does not say."""
+"""What a table's weights, and its repeated rows, stand for."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from logitfit.data import Floats, Matrix
+from logitfit.data import Floats, Ints, Matrix
 from logitfit.options import WeightType
 from logitfit.values.columns import TextColumn, TrainingSet, VectorColumn
 
 _FEWEST_RESPONDENTS = 50
+_FEWEST_ORIGINALS, _FEWEST_DISAGREEMENTS, _MOST_DISAGREEMENT = 200, 10, 0.1
 _FRACTIONAL = (
     "The weights are not whole numbers, so they were taken for sampling weights, with robust standard "
     'errors. If they count rows, set weight_type to "frequency".'
@@ -33,6 +34,36 @@ def with_weight_type(training: TrainingSet, stated: WeightType | None) -> Traini
     if _is_table_of_counts(training):
         return replace(training, has_counts=True)
     return replace(training, warnings=[*training.warnings, _WHOLE])
+
+
+def effective_size(training: TrainingSet, by_label: tuple[float, float] | None = None) -> float:
+    """Kish's: how many independent rows of equal weight would tell as much. `by_label` is class weights."""
+    own = np.ones(len(training)) if training.weight is None else training.weight
+    weight = own if by_label is None else own * np.take(by_label, training.y)
+    weight = weight / weight.max()
+    if (original := _originals(training)) is not None:
+        totals = np.bincount(original, weight)
+        # A row that has very many copies tells of its own corner alone.
+        weight = totals.clip(max=np.quantile(totals, 0.99))
+    elif training.has_counts:
+        return float(weight.sum() ** 2 / (weight**2 / own).sum())
+    return float(weight.sum() ** 2 / (weight**2).sum())
+
+
+def _originals(training: TrainingSet) -> Ints | None:
+    """A number that each row shares with its copies, if equal features nearly always have equal labels."""
+    distinct, pattern = np.unique(_patterns(training), return_inverse=True)
+    if len(distinct) < _FEWEST_ORIGINALS:
+        return None
+    counts = training.weight if training.weight_type == "frequency" else None
+    sizes, share = np.bincount(pattern, counts).clip(min=1), np.average(training.y, weights=counts)
+    by_chance = (1 - share**sizes - (1 - share) ** sizes).sum()
+    disagreements = len(np.intersect1d(pattern[training.y], pattern[~training.y]))
+    return (
+        pattern
+        if by_chance >= _FEWEST_DISAGREEMENTS and disagreements < _MOST_DISAGREEMENT * by_chance
+        else None
+    )
 
 
 def _is_table_of_counts(training: TrainingSet) -> bool:

@@ -32,6 +32,8 @@ def scorecard_bins(equation: Equation, training: TrainingSet, scale: Scorecard) 
     effects, table = Effects(equation), list[ScorecardBin]()
     margin = equation.alpha + float(np.array(equation.beta) @ equation.encoding.means)
     for place, (feature, column, basis) in enumerate(zip(features, inputs, bases, strict=True)):
+        if basis is None:
+            continue
         bins, names = _bins_of(feature, column, basis)
         counts: Any = np.bincount(2 * bins + training.y, training.weight, 2 * len(names)).reshape(-1, 2)
         counts = counts * (training.sample_size / training.total_weight)
@@ -39,14 +41,16 @@ def scorecard_bins(equation: Equation, training: TrainingSet, scale: Scorecard) 
         examples[bins] = np.arange(len(bins))
         moves = effects.alone(place, column.take(examples))
         # Each feature has an equal share of the average row's points.
-        points = scale.points_for(margin + moves) - scale.points_for(margin) * (1 - 1 / len(features))
+        points = scale.points_for(margin + moves) - scale.points_for(margin) * (
+            1 - 1 / len(list(filter(None, bases)))
+        )
         rows = np.bincount(bins, training.counts, len(names))
         table += _items(feature.name, names, counts, rows >= FEWEST_ROWS, points.tolist())
     return table
 
 
 def _binning(equation: Equation) -> list[Any] | None:
-    """Each feature's one basis."""
+    """Each feature's one basis, or None if it has no term."""
     if not equation.is_logistic or not 0 < len(equation.beta) <= MAX_HESSIAN_TERMS:
         return None
     by_place = defaultdict[int, list[Any]](list)
@@ -59,15 +63,19 @@ def _binning(equation: Equation) -> list[Any] | None:
         sorted(by_place[place], key=lambda basis: isinstance(basis, Marks))
         for place in range(len(equation.schema.features))
     ]
-    is_one_each = all(bases and all(isinstance(each, Marks) for each in bases[1:]) for bases in found)
-    return [bases[0] for bases in found] if is_one_each else None
+    is_one_each = all(all(isinstance(each, Marks) for each in bases[1:]) for bases in found)
+    return [next(iter(bases), None) for bases in found] if is_one_each else None
 
 
 def _bins_of(feature: Any, column: Column, basis: Any) -> tuple[Ints, list[str]]:
     """Each row's bin, and their names."""
     cells, _ = basis.pieces(feature).axis.locate(column)
     if not isinstance(feature, CategoryFeature):
-        ranges = range_names(getattr(basis, "edges", []), "all")
+        ranges = range_names(
+            getattr(basis, "edges", []),
+            "all",
+            _day if feature.type == "date" and not basis.transforms else number_text,
+        )
         return cells, [*ranges, *map(number_text, basis.special), MISSING]
     if not isinstance(basis, Groups) or basis.function == "s":
         return cells.astype(np.intp), all_levels(feature)
@@ -75,6 +83,12 @@ def _bins_of(feature: Any, column: Column, basis: Any) -> tuple[Ints, list[str]]
     for group, level in zip(basis.groups, all_levels(feature), strict=True):
         members[group].append(level)
     return np.take(basis.groups, cells), list(map(", ".join, members))
+
+
+def _day(days: float) -> str:
+    return np.datetime_as_string(
+        np.datetime64(math.floor(min(max(days, -1e9), 1e9) * 86_400), "s"), unit="auto"
+    )
 
 
 def _items(

@@ -16,13 +16,13 @@ def require_known_format(version: int) -> None:
 
 def with_terms(model: Model) -> Model:
     """Format 1 had no terms and no family. Each other field that it lacks means by default what it meant."""
-    if model.terms:
+    if model.terms or model.format_version > 1:
         return model
     family: FamilyName = "linear" if model.estimator == "ols" else "binomial"
     return replace(model, terms=plain_terms(model.schema), family=family)
 
 
 def upgraded(model: Model) -> Model:
-    if model.format_version == FORMAT_VERSION and model.terms:
+    if model.format_version == FORMAT_VERSION:
         return model
     return replace(hide_small_bins(with_terms(model)), format_version=FORMAT_VERSION)

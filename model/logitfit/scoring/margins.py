@@ -13,7 +13,7 @@ from logitfit.inputs.selection import pick_columns
 from logitfit.model.records import Equation
 from logitfit.terms.expressions import Lookup, Slopes, Weighted
 from logitfit.terms.piecewise import Axis, Located, Piecewise
-from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, take_inputs
+from logitfit.values.columns import CategoryColumn, Column, Inputs, NumberColumn, VectorColumn, take_inputs
 
 # Short enough that the running sum stays in the processor's cache.
 _BLOCK_ROWS = 32_768
@@ -37,8 +37,8 @@ class Effects:
         """For each list or text."""
         self.pieces: list[tuple[Sequence[int], Piecewise]] = []
         """A formula's other terms, each with the places of its inputs."""
-        for index, feature in enumerate(equation.schema.features if equation.encoding.products else ()):
-            # An input that only those terms use adds nothing by itself.
+        for index, feature in enumerate(equation.schema.features if not equation.encoding.is_plain else ()):
+            # An input that only products use, or no term at all, adds nothing by itself.
             if isinstance(feature, CategoryFeature):
                 self.tables[index] = np.zeros(len(feature.levels) + 2)
             elif feature.missing_share:
@@ -83,7 +83,9 @@ class Effects:
             return column
         with np.errstate(over="ignore", invalid="ignore"):
             effect = np.nan_to_num(self.of(index, column)).clip(-1e290, 1e290).round(12)
-        return NumberColumn(column.name, np.where(getattr(column, "gaps", False), np.nan, effect))
+        return NumberColumn(
+            column.name, np.where(isinstance(column, VectorColumn) and column.gaps, np.nan, effect)
+        )
 
     def alone(self, index: int, column: Column) -> Floats:
         """Of the terms that have no other input, less their average."""

@@ -139,6 +139,10 @@ class Reader:
             case [VectorFeature(name=name, means=means)], Matrix(np.ndarray() as values, None):
                 if offset is None and width == len(means):
                     return Reading([VectorColumn(name, values, np.zeros(rows, bool))], rows)
+                if offset is None and rows:
+                    raise InputError(
+                        f"X has {counted(width, 'column')} but {listed([name])} takes {len(means):,}."
+                    )
         if matrix.names is None:
             if offset is not None:
                 raise InputError(

@@ -94,6 +94,12 @@ class Encoding:
     def shrunken(self) -> list[Placed]:
         return [each for each in self.placed if each.term.is_shrunken]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each feature is the input of one term, which is no product."""
+        is_matrix = any(term.inputs is None for term in self.terms)
+        return not self.products and (is_matrix or len(self.terms) == len(self.schema.features))
+
     @cached_property
     def texts(self) -> list[Placed]:
         return [each for each in self.placed if isinstance(each.term, TextTerm)]

@@ -15,7 +15,6 @@ from logitfit.base.wording import counted, quoted
 from logitfit.data import Floats, Matrix
 from logitfit.errors import InputError
 from logitfit.formula.expansion import Formula, Product
-from logitfit.formula.transforms import transformed
 from logitfit.formula.variables import SHRUNKEN, Variable
 from logitfit.inputs.learn import learn_schema
 from logitfit.inputs.schema import CategoryFeature, NumberFeature, Schema, TextFeature, VectorFeature
@@ -43,7 +42,7 @@ def learn_encoding(training: TrainingSet, spec: Spec, in_fold: bool = False) -> 
     # Here it is a term, and not a category, that stands in for an intercept.
     with_intercept = replace(spec.hyperparameters, fit_intercept=True)
     schema = learn_schema(training, replace(spec, formula=None, hyperparameters=with_intercept), in_fold)
-    learner = Learner(training, spec, schema)
+    learner = Learner(training, spec, schema, in_fold)
     terms = learner.terms([term for term in training.formula.terms if learner.has_columns(term)])
     if not (encoding := Encoding(schema, terms)).shrunken:
         return encoding
@@ -59,6 +58,8 @@ class Learner:
     training: TrainingSet
     spec: Spec
     schema: Schema
+    in_fold: bool = False
+    """A fold may lack values that all the rows have."""
     _bases: dict[tuple[Variable, bool], StoredBasis] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -136,11 +137,10 @@ class Learner:
             isinstance(self.features[variable.column], CategoryFeature),
         )
         kind = self.features[variable.column].type
-        if kind in ("text", "vector") and product != (
-            Variable(variable.column, shape="text" if kind == "text" else "plain"),
-        ):
+        alone = Variable(variable.column, shape="text" if kind == "text" else "plain")
+        if kind in ("text", "vector") and product != (alone,):
             held = "words" if kind == "text" else "lists"
-            raise variable.error(f"{name} holds {held}, and can only be a term by itself.")
+            raise variable.error(f"{name} holds {held}, and can only be the term {alone.label()}.")
         if is_category and variable.needs_numbers:
             raise variable.error(f"{variable.label()} needs numbers, and {name} is a category.")
         is_pair = len({each.column for each in product}) == 2 and [each.shape for each in product] == [
@@ -179,10 +179,17 @@ class Learner:
             drops &= not options.penalized or name in options.unpenalized
             coding: Any = "steps" if name in self.spec.monotone else "contrasts" if drops else "all"
             return Cut(edges=list(variable.arguments), coding=coding, **common)
-        raw, count = self.columns[name].values.astype(float, copy=False), int(variable.arguments[0])
-        values = transformed(raw[~(np.isnan(raw) | np.isin(raw, common["special"]))], variable.transforms)
+        values, count = (
+            self.shapes.ordinary(variable, self.columns[name].values)[1],
+            int(variable.arguments[0]),
+        )
         if not any(len(np.unique(some)) > count for some in (values[:1000], values)):
-            raise variable.error(f"{variable.label()} needs more than {counted(count, 'distinct value')}.")
+            if not self.in_fold:
+                raise variable.error(
+                    f"{variable.label()} needs more than {counted(count, 'distinct value')}."
+                )
+            if (count := len(np.unique(values)) - 1) < 1:
+                return Line(**common)
         return replace(
             (Polynomial if variable.shape == "poly" else NaturalSpline).learn(values, count), **common
         )
@@ -239,4 +246,6 @@ def _with_main_shapes(products: list[Product]) -> list[Product]:
 
 
 def _too_many(found: str, limit: int) -> InputError:
-    return InputError(f"The formula makes {found}, and the limit is {limit:,}: cross fewer, or group levels.")
+    return InputError(
+        f"The formula makes {found}, and the limit is {limit:,}: use or cross fewer columns, or group levels."
+    )

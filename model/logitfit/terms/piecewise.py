@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitfit.data import Floats, Vector
-from logitfit.formula.transforms import Transform, transformed
+from logitfit.formula.transforms import Transform, as_held, transformed
 from logitfit.values.columns import CategoryColumn, Column, NumberColumn
 
 type Located = tuple[Vector, Vector]
@@ -59,8 +59,8 @@ class NumberAxis(NamedTuple):
             cells = np.searchsorted(self.edges, values)
         cells[np.isnan(values)] = self.cells - 1
         if self.special:
-            nearest = np.searchsorted(self.special[:-1], raw)
-            np.putmask(cells, np.take(self.special, nearest) == raw, len(self.origins) + nearest)
+            nearest = np.searchsorted((codes := as_held(self.special, column.values))[:-1], raw)
+            np.putmask(cells, codes.take(nearest) == raw, len(self.origins) + nearest)
         if not self.degree:
             return cells, 0.0
         with np.errstate(over="ignore", invalid="ignore"):

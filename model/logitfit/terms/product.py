@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from logitfit.data import Floats
+from logitfit.data import Floats, Ints
 from logitfit.formula.expansion import MAX_ORDER
 from logitfit.terms.bases.basis import Entries, NumberBasis, Pieces
 from logitfit.terms.bases.curves import Line, NaturalSpline, Polynomial
 from logitfit.terms.bases.smooth import Bins, CommonValues, Groups, Hats
 from logitfit.terms.bases.steps import Cut, Levels, Marks
 from logitfit.terms.blocks import Block, Dense, Sparse
-from logitfit.terms.piecewise import Piecewise
+from logitfit.terms.piecewise import Located, Piecewise
 from logitfit.terms.term import Term
 from logitfit.values.columns import Column
 
@@ -86,11 +86,15 @@ class ProductTerm(Term):
 
     def row_bytes(self, features: Sequence[Any]) -> int:
         """Of its block, of the copies on the way, and of its tiles."""
-        return (
-            16 * math.prod(self.widths(features))
-            if self.is_dense(features)
-            else 40 * self.entries_per_row(features)
-        )
+        if self.is_dense(features):
+            return 16 * math.prod(self.widths(features))
+        # At worst, the rows that lack one input lack the others too.
+        entries = most = float(self.entries_per_row(features))
+        sides = zip(self.bases, self.pieces(features), self.widths(features), strict=True)
+        for basis, pieces, width in sorted(sides, key=lambda side: -side[0].averaged_share):
+            more = most * width / len(pieces.columns)
+            entries, most = entries + basis.averaged_share * more, most + more
+        return int(40 * entries)
 
     def with_means(self, features: Sequence[Any], values: Sequence[Column], shares: Floats) -> ProductTerm:
         bases = [
@@ -108,7 +112,12 @@ class ProductTerm(Term):
         width = len(self.column_means)
         parts = ((rows, as_matrix(found, width)) for rows, found in self._entries(features, values))
         if not self.is_dense(features):
-            return [Sparse(first, csr_array(vstack([part for _, part in parts], format="csr")))]
+            places, matrices = zip(*parts, strict=True)
+            matrix = csr_array(vstack(matrices, format="csr"))
+            if not all(isinstance(each, slice) for each in places):
+                numbers = np.arange(values[0].rows)
+                matrix = matrix[np.argsort(np.concatenate([numbers[each] for each in places]), kind="stable")]
+            return [Sparse(first, matrix)]
         # Shrunken columns lie between 0 and 1, and their rounding is nothing beside a prior's pull.
         dense = np.empty((values[0].rows, width), np.float32 if self.is_shrunken else float, order="F")
         for rows, part in parts:
@@ -135,16 +144,39 @@ class ProductTerm(Term):
         here, centre = (as_matrix(crossed(each, widths), width).toarray() for each in (found, at_means))
         return np.asarray(here - centre)
 
-    def _entries(self, features: Sequence[Any], values: Sequence[Column]) -> Iterator[tuple[slice, Entries]]:
+    def _entries(
+        self, features: Sequence[Any], values: Sequence[Column]
+    ) -> Iterator[tuple[slice | Ints, Entries]]:
         """For some rows at a time, which keeps the work in cache."""
         pieces, step = self.pieces(features), max(256, _ENTRIES_AT_ONCE // self.entries_per_row(features))
+        widths = [len(each.means) for each in pieces]
         for start in range(0, max(1, values[0].rows), step):
             rows = slice(start, start + step)
-            found = (
-                each.entries(each.axis.locate(column.take(rows)))
-                for each, column in zip(pieces, values, strict=True)
-            )
-            yield rows, crossed(found, [len(each.means) for each in pieces])
+            located = [
+                each.axis.locate(column.take(rows)) for each, column in zip(pieces, values, strict=True)
+            ]
+            for some in _alike_in_gaps(pieces, located):
+                found = (
+                    each.entries((cells[some], positions[some] if np.ndim(positions) else positions))
+                    for each, (cells, positions) in zip(pieces, located, strict=True)
+                )
+                yield rows if isinstance(some, slice) else start + some, crossed(found, widths)
+
+
+def _alike_in_gaps(pieces: list[Pieces], located: list[Located]) -> Iterator[slice | Ints]:
+    """A row at a basis's means has an entry for each of its columns, so it is kept apart from the others."""
+    gaps = [each.averaged.take(cells) for each, (cells, _) in zip(pieces, located, strict=True)]
+    if not any(each.any() for each in gaps):
+        yield slice(None)
+        return
+    patterns = np.ravel_multi_index(gaps, [2] * len(gaps))
+    for pattern in np.flatnonzero(np.bincount(patterns)):
+        rows = np.flatnonzero(patterns == pattern)
+        depths = (
+            len(each.columns) + len(each.means) * gap[rows[0]] for each, gap in zip(pieces, gaps, strict=True)
+        )
+        step = max(1, _ENTRIES_AT_ONCE // math.prod(depths))
+        yield from np.split(rows, range(step, len(rows), step))
 
 
 def crossed(by_basis: Iterable[Entries], widths: list[int]) -> Entries:

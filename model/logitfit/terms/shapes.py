@@ -7,18 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitfit.data import Floats
-from logitfit.formula.transforms import transformed
+from logitfit.data import Bools, Floats
+from logitfit.formula.transforms import as_held, transformed
 from logitfit.formula.variables import Variable
-from logitfit.inputs.schema import CategoryFeature
+from logitfit.inputs.schema import CategoryFeature, VectorFeature
+from logitfit.inputs.weights import effective_size
 from logitfit.options import Direction, Spec
 from logitfit.terms.bases.smooth import Bins, CommonValues, Groups, Hats
 from logitfit.terms.bases.steps import all_levels
 from logitfit.terms.binning import choose_edges, choose_groups
+from logitfit.terms.text import MOST_SHRUNKEN_WORDS
 from logitfit.values.columns import TrainingSet
 
 _MOST_KNOTS, _KNOTS_IN_ALL = 16, 400
-_LEVELS_IN_ALL = {"auto": 500, None: 2000}
+_LEVELS_IN_ALL, _LEAST_LEVELS_IN_ALL = 2400, 500
+# Of the rarer label, at the usual rate. A recipe spends no time on more levels that have fewer.
+_ROWS_OF_A_TELLING_LEVEL = 3
 # The share of the values that lies beyond each end knot.
 _TAIL = 0.003
 _MOST_COMMON_VALUES, _ROWS_OF_A_COMMON_VALUE = 100, 10
@@ -44,7 +48,11 @@ class Shapes:
     def rarer_rows(self) -> float:
         """How many rows have the rarer label, which is what limits the detail that can be learnt."""
         share = float(np.average(self.training.y, weights=self.training.weight))
-        return min(share, 1 - share) * self.training.sample_size
+        return min(share, 1 - share) * self._evidence
+
+    @cached_property
+    def _evidence(self) -> float:
+        return effective_size(self.training)
 
     @cached_property
     def _shaped(self) -> list[Any]:
@@ -62,8 +70,19 @@ class Shapes:
     @cached_property
     def _most_levels(self) -> int:
         assert self.training.formula
-        room = _LEVELS_IN_ALL["auto" if self.training.formula.recipe else None]
-        widths = [len(all_levels(each)) for each in self._shaped if isinstance(each, CategoryFeature)]
+        formula, categories = (
+            self.training.formula,
+            [each for each in self._shaped if isinstance(each, CategoryFeature)],
+        )
+        lists = sum(len(each.means) for each in self.features.values() if isinstance(each, VectorFeature))
+        room = _LEVELS_IN_ALL - lists - MOST_SHRUNKEN_WORDS * bool(formula.texts)
+        if formula.recipe:
+            least = _ROWS_OF_A_TELLING_LEVEL / self.rarer_rows
+            room = min(
+                room,
+                sum(share >= least for each in categories for share in [*each.shares, each.missing_share]),
+            )
+        room, widths = max(room, _LEAST_LEVELS_IN_ALL), [len(all_levels(each)) for each in categories]
         for taken, width in enumerate(sorted(widths)):
             if width > room / (len(widths) - taken):
                 return max(2, room // (len(widths) - taken))
@@ -99,6 +118,11 @@ class Shapes:
     def special(self, variable: Variable) -> list[float]:
         return sorted(set(map(float, self.spec.special.get(variable.column, ()))))
 
+    def ordinary(self, variable: Variable, raw: Floats) -> tuple[Bools, Floats]:
+        """The rows with no gap or special code, and the variable's values there."""
+        rows = ~(np.isnan(raw) | np.isin(raw, as_held(self.special(variable), raw)))
+        return rows, transformed(raw[rows].astype(float, copy=False), variable.transforms)
+
     def tally(self, variable: Variable) -> Tally:
         key = Variable(variable.column, variable.transforms)
         if key not in self._tallies:
@@ -113,13 +137,10 @@ class Shapes:
         else:
             if some := training.sample:
                 column, y, weight = column.take(some.rows), y[some.rows], some.weight
-            raw = column.values.astype(float, copy=False)
-            rows = ~(np.isnan(raw) | np.isin(raw, self.special(variable)))
-            values, places = np.unique(transformed(raw[rows], variable.transforms), return_inverse=True)
+            rows, ordinary = self.ordinary(variable, column.values)
+            values, places = np.unique(ordinary, return_inverse=True)
             y, weight = y[rows], None if weight is None else weight[rows]
-        weight = (
-            np.ones(len(y)) if weight is None else weight * (training.sample_size / training.total_weight)
-        )
+        weight = (np.ones(len(y)) if weight is None else weight) * (self._evidence / training.total_weight)
         totals = (np.bincount(places, each, len(values)).astype(float) for each in (weight, weight * y))
         return Tally(values, *totals)
 

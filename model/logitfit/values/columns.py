@@ -83,6 +83,12 @@ class TextColumn:
     def arrays(self) -> list[NDArray[Any]]:
         return [self.counts.data, self.counts.indices, self.counts.indptr]
 
+    @property
+    def gaps(self) -> Bools:
+        """The rows with no word."""
+        gaps: Bools = np.diff(self.counts.indptr) == 0
+        return gaps
+
     def take(self, rows: Ints | slice) -> TextColumn:
         return replace(self, counts=self.counts[rows])
 

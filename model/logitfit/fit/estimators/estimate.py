@@ -18,6 +18,8 @@ class Curvature:
     """The Hessian of the mean loss, and of the prior if there is one."""
     shrinkage: float = 0.0
     """How many fewer the effective coefficients are than the real ones."""
+    precision: Floats | float = 0.0
+    """The part of `information` that is from shrunken terms' priors."""
 
 
 @dataclass(frozen=True, kw_only=True)

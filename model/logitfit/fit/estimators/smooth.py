@@ -22,7 +22,7 @@ from logitfit.solvers.penalty import Penalty
 from logitfit.solvers.solution import Solution, Trace
 
 _ROUNDS, _ROUNDS_FROM_A_START = 8, 3
-_HESSIAN_ROWS = 15_000
+_HESSIAN_ROWS, _HESSIAN_WORK = 15_000, 3e7
 _STEPS_ON_A_HESSIAN = 25
 _ROUGH_TOL = 0.01
 
@@ -77,7 +77,8 @@ def fit_smooth(setup: Setup, trace: Trace, earlier: Earlier | None = None, rough
         is_shrunken[1:][placed.span] = True
     aliased, separated, penalty = _restraint(setup, is_shrunken, trace)
     objective, strengths = setup.objective, Strengths(setup, earlier.strengths if earlier else {})
-    is_tall = objective.design.rows > 2 * _HESSIAN_ROWS and objective.design.layout.on_cpu
+    design = objective.design
+    is_tall = design.rows > 2 * _HESSIAN_ROWS and design.hessian_work > _HESSIAN_WORK and design.layout.on_cpu
     sample = by_influence(objective, _HESSIAN_ROWS) if is_tall else objective
     posterior = _Posterior(objective, sample, penalty, strengths.precision())
     theta, rounds = (
@@ -112,8 +113,12 @@ def fit_smooth(setup: Setup, trace: Trace, earlier: Earlier | None = None, rough
     if setup.options.penalized:
         return estimate
     information = posterior.hessian(solution.theta) + np.diag(penalty.ridge)
-    spent = strengths.spent(inverse_of(factorised(information, Penalty.none(penalty.free))[0]))
-    curvature = Curvature(Basis(objective, penalty.free), solution.theta, information, spent)
+    estimated = penalty.free & ~setup.at_bound(solution.theta)
+    inverse = inverse_of(factorised(information, Penalty.none(estimated))[0])
+    spent = float(np.vdot(inverse[estimated], posterior.precision[estimated]))
+    curvature = Curvature(
+        Basis(objective, penalty.free), solution.theta, information, spent, posterior.precision
+    )
     return replace(estimate, curvature=curvature)
 
 

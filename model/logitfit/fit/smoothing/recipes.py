@@ -22,6 +22,8 @@ from logitfit.values.columns import TrainingSet
 
 # What a scorecard's feature must add to the log likelihood, and to its mean.
 _LEAST_GAIN, _LEAST_MEAN_GAIN = 1.0, 1e-4
+# And for each bin, since those were chosen by the same labels.
+_PRICE_OF_A_BIN = 1.0
 
 
 def fit_recipe(
@@ -54,7 +56,7 @@ class _Residuals:
         self.training, self.setup = training, setup
         margins, counts = (
             objective.by_row(lambda part: part.margins(theta)),
-            setup.total_weight * objective.weight,
+            setup.evidence * objective.weight,
         )
         self.residuals = -counts * objective.family.slope(margins, objective.y)
         self.weights = counts * objective.family.curvature(margins)
@@ -87,8 +89,11 @@ def _with_pairs(fit: _Residuals) -> tuple[Encoding, dict[Key, float]]:
 
 
 def _without_weak_features(fit: _Residuals) -> tuple[Encoding, dict[Key, float]]:
-    encoding, least = fit.setup.encoding, max(_LEAST_GAIN, _LEAST_MEAN_GAIN * fit.setup.total_weight)
-    kept = {name for name, gain in fit.gains.items() if gain >= min(least, max(fit.gains.values()))}
+    encoding, least = fit.setup.encoding, max(_LEAST_GAIN, _LEAST_MEAN_GAIN * fit.setup.evidence)
+    net = fit.gains.copy()
+    for term, placed in encoding.products:
+        net[term.inputs[0]] -= _PRICE_OF_A_BIN * (placed.span.stop - placed.span.start - 1)
+    kept = {name for name, gain in net.items() if gain >= min(least, max(net.values()))}
     schema = encoding.schema
     schema = replace(
         schema,

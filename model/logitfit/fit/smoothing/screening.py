@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from logitfit.base.limits import MAX_HESSIAN_TERMS
 from logitfit.data import Floats, Ints
 from logitfit.fit.smoothing.priors import centred, side_covariance
 from logitfit.formula.variables import Variable
@@ -20,6 +21,8 @@ from logitfit.values.columns import Column
 MOST_COLUMNS = 64
 """Only the strongest are tried."""
 _MOST_PAIRS, _GRID = 30, 14
+# A pair has cells for each special code, which would leave its grid no knots.
+_MOST_CODES = 6
 _TERMS_IN_ALL, _TERMS_A_ROOT_ROW, _LEAST_ROOM = 1000, 50, 100
 # The variances that a term's effects may have, and how many pairs are expected to have each.
 _VARIANCES = np.array([0, 0.003, 0.01, 0.03, 0.1, 0.3, 1])
@@ -54,11 +57,15 @@ class Screen:
     def candidates(self, variables: list[Variable], terms: int) -> list[Candidate]:
         """For a model that has this many terms already."""
         most = min(_TERMS_IN_ALL, _TERMS_A_ROOT_ROW * math.sqrt(self.learner.shapes.rarer_rows))
-        room, found = max(most - terms, _LEAST_ROOM), list[Candidate]()
+        room, found = (
+            min(max(most - terms, _LEAST_ROOM), max(MAX_HESSIAN_TERMS - terms, 0)),
+            list[Candidate](),
+        )
         for _, width, candidate in sorted(self._common_values(variables), key=lambda each: -each[0]):
             if width <= room / 2:
                 room -= width
                 found.append(candidate)
+        variables = [each for each in variables if len(self.learner.shapes.special(each)) <= _MOST_CODES]
         return found + (self._pairs(variables, room) if len(variables) > 1 else [])
 
     def _common_values(self, variables: list[Variable]) -> Iterator[tuple[float, int, Candidate]]:
@@ -90,14 +97,14 @@ class Screen:
         )
         pieces = basis.pieces(feature)
         columns, values = pieces.entries(pieces.axis.locate(column))
-        # Special codes past the grid's size share its last cell.
-        width = min(len(basis.means), _GRID)
-        cells = np.take_along_axis(columns, values.argmax(axis=0)[None], axis=0)[0].clip(max=width - 1)
+        width = len(basis.means)
+        cells = np.take_along_axis(columns, values.argmax(axis=0)[None], axis=0)[0]
         shares = np.bincount(cells, self.weights, width) / self.weights.sum() + 1e-12
-        covariance = centred(side_covariance(basis)[:width, :width], shares)
+        covariance = centred(side_covariance(basis), shares)
         variances, vectors = np.linalg.eigh(covariance * np.sqrt(np.outer(shares, shares)))
         shapes = (vectors * np.sqrt(variances.clip(min=0) / shares[:, None]))[:, :0:-1]
-        least = 3 + (not isinstance(feature, CategoryFeature) and feature.missing_share > 0)
+        least = 3 + len(self.learner.shapes.special(variable))
+        least += not isinstance(feature, CategoryFeature) and feature.missing_share > 0
         return _Side(cells, np.pad(shapes, (0, _GRID - width)), np.arange(2, _GRID + 1).clip(least, width))
 
     def _pairs(self, variables: list[Variable], room: float) -> list[Candidate]:

@@ -20,7 +20,7 @@ class Strengths:
 
     def __init__(self, setup: Setup, known: Mapping[Key, float]) -> None:
         """Main effects keep the strengths that are `known`. For other terms, those are starts."""
-        self._rows, self._size = setup.total_weight, setup.design.size
+        self._rows, self._size = setup.evidence, setup.design.size
         self._spans, self._matrices, keys, ranks = list[slice](), list[Floats](), list[Key](), list[int]()
         for placed in setup.encoding.shrunken:
             span = slice(placed.span.start + 1, placed.span.stop + 1)
@@ -44,7 +44,7 @@ class Strengths:
             total[span, span] += strength / self._rows * matrix
         return total
 
-    def effective_counts(self, inverse: Floats) -> Floats:
+    def _effective_counts(self, inverse: Floats) -> Floats:
         """Of each component's coefficients, given the inverse of the Hessian with the priors."""
         traces = [
             np.vdot(inverse[span, span], each) for span, each in zip(self._spans, self._matrices, strict=True)
@@ -52,12 +52,8 @@ class Strengths:
         counts: Floats = (self._ranks - self._values * traces / self._rows).clip(min=1e-9)
         return counts
 
-    def spent(self, inverse: Floats) -> float:
-        """How many fewer the effective coefficients are than the real ones."""
-        return float((self._ranks - self.effective_counts(inverse)).sum())
-
     def update(self, theta: Floats, inverse: Floats) -> None:
-        counts = self.effective_counts(inverse)
+        counts = self._effective_counts(inverse)
         pairs = zip(self._spans, self._matrices, strict=True)
         squares = np.array([theta[span] @ matrix @ theta[span] for span, matrix in pairs]).clip(min=0)
         new = (counts + _OWN_PULL) / (squares + _OWN_PULL / self._start)

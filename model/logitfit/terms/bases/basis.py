@@ -24,6 +24,12 @@ class Entries(NamedTuple):
     def means(self, shares: Floats, width: int) -> Floats:
         return np.bincount(self.columns.ravel(), (self.values * shares).ravel(), width).astype(float)
 
+    def constants(self, rows: Bools, width: int) -> Floats:
+        """The value of each column that has only one in these rows, and otherwise 0."""
+        columns, values = self.columns[:, rows], self.values[:, rows]
+        first = np.bincount(columns[:, 0], values[:, 0], width)
+        return np.where(np.bincount(columns[values == first[columns]], None, width) == rows.sum(), first, 0)
+
 
 class Pieces(NamedTuple):
     """A basis's columns, as a polynomial for each cell."""
@@ -63,6 +69,8 @@ class Pieces(NamedTuple):
 class Basis(Record, ABC):
     means: list[float] = field(default_factory=list)
     """Of its columns, over the training rows."""
+    averaged_share: float = 0.0
+    """Of the training rows, where gaps or special codes put its columns at their means."""
 
     is_smooth: ClassVar[bool] = False
 
@@ -94,9 +102,13 @@ class Basis(Record, ABC):
     def with_means(self, feature: Feature, column: Any, shares: Floats) -> Self:
         pieces = self.pieces(feature)
         located = pieces.axis.locate(column)
-        shares = shares * ~pieces.averaged.take(located[0])
-        means = pieces.entries(located).means(shares / (shares.sum() or 1), len(self.suffixes(feature)))
-        basis = replace(self, means=means.tolist())
+        averaged, width = np.asarray(pieces.averaged.take(located[0])), len(self.suffixes(feature))
+        entries, shares = pieces._replace(means=np.zeros(0)).entries(located), shares * ~averaged
+        means = entries.means(shares / (shares.sum() or 1), width)
+        if 0 < averaged.sum() < len(averaged):
+            # A filled constant must stay one, or the fit would take the mean's rounding for a signal.
+            means = np.where(constants := entries.constants(~averaged, width), constants, means)
+        basis = replace(self, means=means.tolist(), averaged_share=float(averaged.mean()))
         vars(basis)["_pieces"] = pieces._replace(means=means)
         return basis
 

@@ -6,10 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from logitfit.data import Floats
+from logitfit.formula.variables import MAX_DEGREE
 from logitfit.inputs.schema import Feature, NumberFeature
 from logitfit.terms.bases.basis import Intervals, NumberBasis, are_rising
-
-_MOST_DEGREE = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +46,7 @@ class Polynomial(NumberBasis):
 
     def takes(self, feature: Feature) -> bool:
         degree = len(self.coefficients)
-        is_square = degree <= _MOST_DEGREE and set(map(len, self.coefficients)) == {degree + 1}
+        is_square = degree <= MAX_DEGREE and set(map(len, self.coefficients)) == {degree + 1}
         return super().takes(feature) and is_square and self.scale > 0
 
     def label(self, feature: NumberFeature) -> str:

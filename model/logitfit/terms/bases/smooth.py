@@ -65,6 +65,11 @@ class CommonValues(NumberBasis):
     def suffixes(self, feature: NumberFeature) -> list[str]:
         return list(map(number_text, self.special))
 
+    def new_pieces(self, feature: NumberFeature) -> Pieces:
+        """A gap is none of the values."""
+        pieces = super().new_pieces(feature)
+        return pieces._replace(averaged=pieces.averaged & (not feature.missing_share))
+
     def intervals(self) -> Intervals:
         return Intervals([], [0.0], 1.0, np.zeros((1, 0, 1)))
 

@@ -1,5 +1,6 @@
 """0/1 columns: for a category's levels, a number's ranges, or its gaps and special codes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, Literal
@@ -21,8 +22,8 @@ def coded(count: int, coding: Coding) -> Floats:
     return (np.tri(count).T if coding == "steps" else np.eye(count))[coding != "all" :]
 
 
-def range_names(edges: list[float], coding: Coding) -> list[str]:
-    texts = list(map(number_text, edges))
+def range_names(edges: list[float], coding: Coding, spell: Callable[[float], str] = number_text) -> list[str]:
+    texts = list(map(spell, edges))
     if coding == "steps":
         return [f"above {edge}" for edge in texts]
     between = (f"{low} to {high}" for low, high in pairwise(texts))
