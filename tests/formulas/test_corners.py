@@ -79,7 +79,7 @@ def test_a_fold_may_lack_a_value_that_a_polynomial_needs():
 
 def test_a_text_with_no_word_is_a_gap():
     data = DATA.assign(t=["good food", "bad food", "good", None] * 150)
-    assert fit_table(data, formula="text(t)", missing="drop").data.rows == 450
+    assert fit_table(data, formula="text(t)", missing="drop").data.rows_used == 450
 
 
 @pytest.mark.parametrize("formula", ["y ~ scorecard", "y ~ auto", "y ~ 1"])

@@ -32,7 +32,8 @@ def test_copies_count_once_and_rows_that_merely_agree_count_in_full():
     assert size_of(pd.concat([data] * 3)) == pytest.approx(1500)
     assert size_of(data.assign(w=3), weight="w", weight_type="frequency") == pytest.approx(1500)
     assert size_of(data.assign(w=[0.5, 1.5] * 750), weight="w") == pytest.approx(1500 / 1.25)
-    assert size_of(coarse := (2 * data).round()) == pytest.approx(1500)
+    coarse = (2 * data).round().assign(y=data.y)
+    assert size_of(coarse) == pytest.approx(1500)
     counted = coarse.value_counts().reset_index()
     assert size_of(counted, weight="count", weight_type="frequency") == pytest.approx(1500)
 

@@ -42,7 +42,7 @@ def names(formula, data=DATA, **options):
         ("log(y) ~ age", "the left side must be the name"),
         ("age ~ spend", "another target"),
         ("y ~ log(plan)", "log(plan) needs numbers, and 'plan' is a category"),
-        ("y ~ factor(w) + poly(w, 2)", "needs numbers"),
+        ("y ~ factor(w) + poly(w, 2)", "cannot be a number too"),
         ("y ~ poly(w, 3)", "needs more than 3 distinct values"),
         ("y ~ poly(age, 2.5)", "a whole number from 1 to 10"),
         ("y ~ ns(age)", "as in ns(x, 3)"),

@@ -79,9 +79,9 @@ def test_a_list_is_a_term_for_each_place_and_one_feature():
     [
         ([1.0, 2.0], None, "In row 3, column 'emb' has 2 values, and not 5"),
         ([1.0, 2.0, None, 4.0, 5.0], None, "In row 3, column 'emb' has a gap or an infinity"),
-        ([0.0] * 5, "emb:size", "can only be a term by itself"),
-        ([0.0] * 5, "s(emb)", "can only be a term by itself"),
-        ([0.0] * 5, "text(size) * emb", "can only be a term by itself"),
+        ([0.0] * 5, "emb:size", "can only be the term"),
+        ([0.0] * 5, "s(emb)", "can only be the term"),
+        ([0.0] * 5, "text(size) * emb", "can only be the term"),
     ],
 )
 def test_a_bad_list_is_refused_with_its_row(change, formula, told):

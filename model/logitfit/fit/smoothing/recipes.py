@@ -20,10 +20,8 @@ from logitfit.terms.encoding import Encoding
 from logitfit.terms.learning import Learner
 from logitfit.values.columns import TrainingSet
 
-# What a scorecard's feature must add to the log likelihood, and to its mean.
-_LEAST_GAIN, _LEAST_MEAN_GAIN = 1.0, 1e-4
-# And for each bin, since those were chosen by the same labels.
-_PRICE_OF_A_BIN = 1.0
+# What a scorecard's feature must add to the log likelihood, and to its mean. Noise adds about 1.
+_LEAST_GAIN, _LEAST_MEAN_GAIN = 3.0, 1e-4
 
 
 def fit_recipe(
@@ -90,10 +88,7 @@ def _with_pairs(fit: _Residuals) -> tuple[Encoding, dict[Key, float]]:
 
 def _without_weak_features(fit: _Residuals) -> tuple[Encoding, dict[Key, float]]:
     encoding, least = fit.setup.encoding, max(_LEAST_GAIN, _LEAST_MEAN_GAIN * fit.setup.evidence)
-    net = fit.gains.copy()
-    for term, placed in encoding.products:
-        net[term.inputs[0]] -= _PRICE_OF_A_BIN * (placed.span.stop - placed.span.start - 1)
-    kept = {name for name, gain in net.items() if gain >= min(least, max(net.values()))}
+    kept = {name for name, gain in fit.gains.items() if gain >= min(least, max(fit.gains.values()))}
     schema = encoding.schema
     schema = replace(
         schema,
