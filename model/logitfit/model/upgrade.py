@@ -16,7 +16,7 @@ def require_known_format(version: int) -> None:
 
 def with_terms(model: Model) -> Model:
     """Format 1 had no terms and no family. Each other field that it lacks means by default what it meant."""
-    if model.terms or model.format_version > 1:
+    if model.terms or model.formula is not None:
         return model
     family: FamilyName = "linear" if model.estimator == "ols" else "binomial"
     return replace(model, terms=plain_terms(model.schema), family=family)
@@ -24,5 +24,5 @@ def with_terms(model: Model) -> Model:
 
 def upgraded(model: Model) -> Model:
     if model.format_version == FORMAT_VERSION:
-        return model
+        return with_terms(model)
     return replace(hide_small_bins(with_terms(model)), format_version=FORMAT_VERSION)
