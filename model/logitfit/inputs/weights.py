@@ -41,7 +41,9 @@ def effective_size(training: TrainingSet, by_label: tuple[float, float] | None =
     own = np.ones(len(training)) if training.weight is None else training.weight
     weight = own if by_label is None else own * np.take(by_label, training.y)
     weight = weight / weight.max()
-    if (original := _originals(training)) is not None:
+    if "originals" not in vars(training):
+        vars(training)["originals"] = _originals(training)
+    if (original := vars(training)["originals"]) is not None:
         totals = np.bincount(original, weight)
         # A row that has very many copies tells of its own corner alone.
         weight = totals.clip(max=np.quantile(totals, 0.99))
