@@ -45,6 +45,25 @@ class _Side(NamedTuple):
     """How many columns it takes to hold the first so many of them."""
 
 
+class _Grid(NamedTuple):
+    """A pair. Its scores and information are by the shapes of both sides."""
+
+    one: _Side
+    other: _Side
+
+    def cells(self) -> Ints:
+        return self.one.cells * _GRID + self.other.cells
+
+    def scores(self, cells: Ints, residuals: Floats) -> Floats:
+        return (
+            self.one.shapes.T @ np.bincount(cells, residuals, _GRID**2).reshape(_GRID, -1) @ self.other.shapes
+        )
+
+    def information(self, cells: Ints, weights: Floats) -> Floats:
+        totals = np.bincount(cells, weights, _GRID**2).reshape(_GRID, -1)
+        return self.one.shapes.T**2 @ totals @ self.other.shapes**2
+
+
 @dataclass
 class Screen:
     learner: Learner
@@ -109,26 +128,35 @@ class Screen:
 
     def _pairs(self, variables: list[Variable], room: float) -> list[Candidate]:
         sides, pairs = list(map(self._side, variables)), list(combinations(range(len(variables)), 2))
+        grids = [_Grid(sides[a], sides[b]) for a, b in pairs]
         scores, information = np.empty((2, len(pairs), _GRID - 1, _GRID - 1))
-        for place, (one, other) in enumerate((sides[a], sides[b]) for a, b in pairs):
-            cells = one.cells * _GRID + other.cells
-            residuals, weights = (
-                np.bincount(cells, each, _GRID**2).reshape(_GRID, _GRID)
-                for each in (self.residuals, self.weights)
+        for place, grid in enumerate(grids):
+            cells = grid.cells()
+            scores[place], information[place] = (
+                grid.scores(cells, self.residuals),
+                grid.information(cells, self.weights),
             )
-            scores[place] = one.shapes.T @ residuals @ other.shapes
-            information[place] = one.shapes.T**2 @ weights @ other.shapes**2
         variances = _likely_variances(
             _evidence(*(each.reshape(len(pairs), -1) for each in (scores, information)))
         )
-        effects = scores * variances[:, None, None] / (1 + information * variances[:, None, None])
-        gains = (information * effects**2 / 2).cumsum(axis=1).cumsum(axis=2).reshape(len(pairs), -1)
+        shrinking = variances[:, None, None] / (1 + information * variances[:, None, None])
+        alone = (information * (scores * shrinking) ** 2 / 2).sum(axis=(1, 2))
+        # Pairs of related columns show the same thing, so each is judged on what the stronger ones leave.
+        gains, residuals = np.zeros((len(pairs), (_GRID - 1) ** 2)), self.residuals.copy()
+        for place in np.argsort(-alone, kind="stable")[
+            : min(3 * _MOST_PAIRS, (alone > _PRICE_OF_A_PAIR).sum())
+        ]:
+            grid = grids[place]
+            effects = grid.scores(cells := grid.cells(), residuals) * shrinking[place]
+            gains[place] = (information[place] * effects**2 / 2).cumsum(axis=0).cumsum(axis=1).ravel()
+            moves = (grid.one.shapes @ effects @ grid.other.shapes.T).take(cells)
+            residuals -= min(1, residuals @ moves / (self.weights @ moves**2 + 1e-12)) * self.weights * moves
         sizes = np.array([np.outer(sides[a].widths, sides[b].widths).ravel() for a, b in pairs])
         found = []
-        for place, grid in _affordable(gains, sizes, room):
+        for place, cut in _affordable(gains, sizes, room):
             both = [variables[each] for each in pairs[place]]
             widths = (
-                sides[each].widths[at] for each, at in zip(pairs[place], divmod(grid, _GRID - 1), strict=True)
+                sides[each].widths[at] for each, at in zip(pairs[place], divmod(cut, _GRID - 1), strict=True)
             )
             bases = [
                 self.learner.shapes.side(variable, int(width))
