@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,7 +23,18 @@ joblib.dump(sklearn.linear_model.LogisticRegression().fit(table["X"], table["y"]
 
 def install():
     if not (ENVIRONMENT / "bin" / "mlserver").exists():
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
+        # It supports no newer Python.
+        create = [
+            "micromamba",
+            "create",
+            "--yes",
+            "--quiet",
+            "--channel",
+            "conda-forge",
+            "python=3.12",
+            "pip",
+        ]
+        subprocess.run([*create, "--prefix", ENVIRONMENT], check=True)
         subprocess.run([ENVIRONMENT / "bin" / "python", "-m", "pip", "install", "-q", *PACKAGES], check=True)
 
 
