@@ -38,7 +38,7 @@ class PeerTime:
 def _scikit_learn(problem: Problem, X: Any, solver: str, tol: float) -> tuple[float, Any]:
     strength = problem.lasso or problem.ridge
     model = LogisticRegression(
-        C=1 / (strength * len(problem.y)) if strength else np.inf,
+        alpha=strength * len(problem.y),
         l1_ratio=float(problem.lasso > 0),
         solver=solver,
         tol=tol,

@@ -33,7 +33,7 @@ def parquet_bytes(table):
 def fit_pipeline(frame, y):
     text = [name for name in frame if name.startswith("c")]
     encode = make_column_transformer((OneHotEncoder(drop="first"), text), remainder=StandardScaler())
-    return make_pipeline(encode, LogisticRegression(C=np.inf, tol=1e-8)).fit(frame, y)
+    return make_pipeline(encode, LogisticRegression(alpha=0, tol=1e-8)).fit(frame, y)
 
 
 def compared(name, ours, theirs):
