@@ -68,6 +68,7 @@ def test_a_factor_is_not_the_number_that_it_is_made_from():
         assert names(formula, table) == ["a", "k[2]", "k[3]"]
     assert names("k + factor(k) - factor(k)", table) == ["k"]
     assert names("a + -1 + factor(k)", table) == ["a", "k[1]", "k[2]", "k[3]"]
+    assert names(".^2 + factor(k) - factor(k):a", table) == ["a", "k[2]", "k[3]"]
     with pytest.raises(InputError, match=r"character 1.*cannot be a number too"):
         names("k + factor(k):a", table)
 

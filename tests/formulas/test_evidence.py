@@ -38,6 +38,22 @@ def test_copies_count_once_and_rows_that_merely_agree_count_in_full():
     assert size_of(counted, weight="count", weight_type="frequency") == pytest.approx(1500)
 
 
+@pytest.mark.parametrize(("rows", "risk"), [(50_000, 0.5), (3000, 0.5), (50_000, 1)])
+def test_a_risk_in_one_corner_does_not_make_the_other_rows_copies(rows, risk):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.integers(7, size=(rows, 3)), columns=list("abc"))
+    labels = (data.a == 6) & (data.b >= 5) & (random.random(rows) < risk)
+    assert size_of(data.assign(y=1 * labels)) == pytest.approx(rows)
+
+
+def test_a_heavy_row_is_never_left_out_of_a_sample():
+    data = drawn(straight, 160_000).assign(w=1)
+    spec = Spec(target="y", weight="w", weight_type="frequency")
+    assert prepare(Examples(pa.Table.from_pandas(data)), spec).sample
+    data.loc[4, "w"] = 200_000
+    assert not prepare(Examples(pa.Table.from_pandas(data)), spec).sample
+
+
 @pytest.mark.parametrize(
     "weights",
     [lambda random: random.lognormal(0, 1, 2000), lambda random: random.integers(50, 3000, 2000), None],

@@ -66,16 +66,18 @@ class ParquetReader(TableReader):
     @cached_property
     def _vectors(self) -> dict[str, int]:
         """The length of the lists in each column that may be a feature. Only reading them all can tell."""
-        lengths = {each.name: set[int]() for each in self._schema if is_vectors(each.type)}
-        found, unpacked = dict.fromkeys(lengths, 1), 0
-        for batch in self._decoded([*lengths], _LISTS_AT_ONCE) if lengths and self._rows else ():
-            for name, seen in lengths.items():
-                seen.update(pc.list_value_length(batch[name]).drop_null().unique().to_pylist())
-            found = {name: max(seen, default=1) for name, seen in lengths.items() if len(seen) < 2}
-            self.limits.check_unpacked(8 * self._rows * sum(found.values()), self.content.size)
-            self.limits.check_unpacked(unpacked := unpacked + batch.nbytes, self.content.size)
-            if not found:
-                break
+        found = dict[str, int]()
+        for name in (each.name for each in self._schema if is_vectors(each.type)):
+            lengths = set[int]()
+            for batch in self._decoded([name], _LISTS_AT_ONCE) if self._rows else ():
+                lengths.update(pc.list_value_length(batch[name]).drop_null().unique().to_pylist())
+                if len(lengths) > 1:
+                    break
+                self.limits.check_unpacked(
+                    8 * self._rows * sum([*found.values(), *lengths]), self.content.size
+                )
+            else:
+                found[name] = max(lengths, default=1)
         return found
 
     def _read(self, rows_at_once: int) -> Iterator[pa.Table]:

@@ -163,6 +163,10 @@ class _Expansion:
             else:
                 for term in self.terms(child):
                     found.pop(term, None)
+                    # `.` gives a factor's column bare.
+                    bare = frozenset(replace(each, is_factor=False) for each in term)
+                    if not (bare - term).intersection(self.named):
+                        found.pop(bare, None)
         return found
 
     def _note_offset(self, node: Any) -> None:

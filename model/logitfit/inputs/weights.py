@@ -9,7 +9,8 @@ from logitfit.options import WeightType
 from logitfit.values.columns import TextColumn, TrainingSet, VectorColumn
 
 _FEWEST_RESPONDENTS = 50
-_FEWEST_ORIGINALS, _FEWEST_DISAGREEMENTS, _MOST_DISAGREEMENT = 200, 10, 0.1
+_FEWEST_ORIGINALS, _MOST_COPIES = 200, 10
+_FEWEST_DISAGREEMENTS, _MOST_DISAGREEMENT = 10, 0.1
 _FRACTIONAL = (
     "The weights are not whole numbers, so they were taken for sampling weights, with robust standard "
     'errors. If they count rows, set weight_type to "frequency".'
@@ -57,14 +58,17 @@ def _originals(training: TrainingSet) -> Ints | None:
     distinct, pattern = np.unique(_patterns(training), return_inverse=True)
     if len(distinct) < _FEWEST_ORIGINALS:
         return None
-    counts = training.weight if training.weight_type == "frequency" else None
+    counts = training.weight if training.has_counts else None
     sizes, share = np.bincount(pattern, counts).clip(min=1), np.average(training.y, weights=counts)
+    if np.median(sizes) > _MOST_COPIES:
+        return None
+    rarer = training.y == (share < 0.5)
+    has_rarer, has_commoner = (np.bincount(pattern, each) > 0 for each in (rarer, ~rarer))
     by_chance = (1 - share**sizes - (1 - share) ** sizes).sum()
-    disagreements = len(np.intersect1d(pattern[training.y], pattern[~training.y]))
+    # Where the risk is all in a few corners, the rest agree without being copies.
+    allowed = _MOST_DISAGREEMENT * min(by_chance, (has_rarer & (sizes > 1)).sum())
     return (
-        pattern
-        if by_chance >= _FEWEST_DISAGREEMENTS and disagreements < _MOST_DISAGREEMENT * by_chance
-        else None
+        pattern if by_chance >= _FEWEST_DISAGREEMENTS and (has_rarer & has_commoner).sum() < allowed else None
     )
 
 

@@ -16,7 +16,7 @@ from logitfit.values.spelling import Mark, Range, Spelling
 
 # Far more than any fold can tell from endless, and few enough that sums of counts stay exact.
 _LARGEST_COUNT = 2**34
-_ROWS_SAMPLED, _RARER_ROWS_SAMPLED = 100_000, 10_000
+_ROWS_SAMPLED, _RARER_ROWS_SAMPLED, _HEAVIEST = 100_000, 10_000, 100
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,10 @@ class TrainingSet:
         """Enough rows to choose knots and terms by, unless that takes about all of them."""
         rows, positives = len(self), int(self.y.sum())
         wanted = max(_ROWS_SAMPLED, _RARER_ROWS_SAMPLED * rows // max(1, min(positives, rows - positives)))
-        if rows < 1.5 * wanted:
+        # A sample could miss a row that weighs as much as many.
+        if rows < 1.5 * wanted or (
+            self.weight is not None and self.weight.max() > _HEAVIEST * self.weight.mean()
+        ):
             return None
         some = np.sort(np.random.default_rng(0).choice(rows, wanted, replace=False))
         return Subset(some, None if self.weight is None else self.weight[some])
