@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from logitfit.base.wording import listed
 from logitfit.fit.fitting import Fit
-from logitfit.inputs.weights import effective_size
+from logitfit.inputs.weights import kish_size
 from logitfit.model.metrics import Distribution, Metrics, TrainingProfile
 from logitfit.terms.bases.smooth import Groups
 from logitfit.values.spelling import Range
@@ -29,7 +29,7 @@ def advice(
     # By Akaike's argument, each coefficient adds 1 / rows to the gap between training and new rows.
     terms, rows = int(estimate.curvature.basis.free[1:].sum()), setup.training.sample_size
     if setup.training.weight is not None and not setup.training.has_counts:
-        rows = effective_size(setup.training)
+        rows = kish_size(setup.training.weight)
     if terms >= _FEWEST_TERMS and terms / rows > _MOST_OPTIMISM * metrics.log_loss:
         yield (
             f"With {terms:,} terms for these rows the model is overfitted: expect a log loss of "

@@ -46,8 +46,9 @@ def uncertainty(setup: Setup, estimate: Estimate) -> Uncertainty | None:
     bread = np.zeros_like(curvature.information)
     bread[block] = inverse_of(factor)
     kind = kind_of(setup)
-    matrix = in_basis = bread / setup.evidence
-    if kind != "model":
+    if kind == "model":
+        matrix = in_basis = bread / setup.evidence
+    else:
         # Without the priors' part, a band would leave out the bias that shrinking brings.
         matrix = in_basis = bread @ (_meat(setup, curvature) + curvature.precision / setup.evidence) @ bread
     if (transform := curvature.basis.transform) is not None:

@@ -79,10 +79,8 @@ def expand(text: str, column_named: Callable[[str, Place], str], dot: Sequence[s
         for each in expansion.named
         if each in kept and not each.is_factor and each.column in factors
     }
-    plain, first = (
-        {each: replace(each, is_factor=False) for each in expansion.variables},
-        dict[Variable, Variable](),
-    )
+    plain = {each: replace(each, is_factor=False) for each in expansion.variables}
+    first = dict[Variable, Variable]()
     for variable in plain.values():
         first.setdefault(variable, variable)
     order = {variable: place for place, variable in enumerate(first)}
@@ -109,7 +107,7 @@ class _Expansion:
     dot: Sequence[str]
     variables: dict[Variable, Variable] = field(default_factory=dict)
     """Each as it was first written."""
-    named: list[Variable] = field(default_factory=list)
+    named: dict[Variable, None] = field(default_factory=dict)
     offset: str | None = None
     has_intercept: bool = True
     has_dot: bool = False
@@ -140,7 +138,7 @@ class _Expansion:
             self._count(len(self.dot), node)
             return {self._term([Variable(column)]): None for column in self.dot}
         variables = VariableReader(self.syntax, self.column_named).variables(node)
-        self.named += variables
+        self.named |= dict.fromkeys(variables)
         return {self._term(variables): None}
 
     def _term(self, variables: list[Variable]) -> frozenset[Variable]:
@@ -165,7 +163,7 @@ class _Expansion:
                     found.pop(term, None)
                     # `.` gives a factor's column bare.
                     bare = frozenset(replace(each, is_factor=False) for each in term)
-                    if not (bare - term).intersection(self.named):
+                    if not any(each in self.named for each in bare - term):
                         found.pop(bare, None)
         return found
 

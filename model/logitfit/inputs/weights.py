@@ -50,6 +50,12 @@ def effective_size(training: TrainingSet, by_label: tuple[float, float] | None =
         weight = totals.clip(max=np.quantile(totals, 0.99))
     elif training.has_counts:
         return float(weight.sum() ** 2 / (weight**2 / own).sum())
+    return kish_size(weight)
+
+
+def kish_size(weight: Floats) -> float:
+    """Of independent rows."""
+    weight = weight / weight.max()
     return float(weight.sum() ** 2 / (weight**2).sum())
 
 

@@ -31,6 +31,8 @@ def scorecard_bins(equation: Equation, training: TrainingSet, scale: Scorecard) 
         return None
     effects, table = Effects(equation), list[ScorecardBin]()
     margin = equation.alpha + float(np.array(equation.beta) @ equation.encoding.means)
+    # Each feature has an equal share of the average row's points.
+    of_the_others = scale.points_for(margin) * (1 - 1 / sum(basis is not None for basis in bases))
     for place, (feature, column, basis) in enumerate(zip(features, inputs, bases, strict=True)):
         if basis is None:
             continue
@@ -40,10 +42,7 @@ def scorecard_bins(equation: Equation, training: TrainingSet, scale: Scorecard) 
         examples = np.zeros(len(names), int)
         examples[bins] = np.arange(len(bins))
         moves = effects.alone(place, column.take(examples))
-        # Each feature has an equal share of the average row's points.
-        points = scale.points_for(margin + moves) - scale.points_for(margin) * (
-            1 - 1 / len(list(filter(None, bases)))
-        )
+        points = scale.points_for(margin + moves) - of_the_others
         rows = np.bincount(bins, training.counts, len(names))
         table += _items(feature.name, names, counts, rows >= FEWEST_ROWS, points.tolist())
     return table

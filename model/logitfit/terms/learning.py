@@ -179,10 +179,8 @@ class Learner:
             drops &= not options.penalized or name in options.unpenalized
             coding: Any = "steps" if name in self.spec.monotone else "contrasts" if drops else "all"
             return Cut(edges=list(variable.arguments), coding=coding, **common)
-        values, count = (
-            self.shapes.ordinary(variable, self.columns[name].values)[1],
-            int(variable.arguments[0]),
-        )
+        _, values = self.shapes.ordinary(variable, self.columns[name].values)
+        count = int(variable.arguments[0])
         if not any(len(np.unique(some)) > count for some in (values[:1000], values)):
             if not self.in_fold:
                 raise variable.error(

@@ -70,10 +70,8 @@ class Shapes:
     @cached_property
     def _most_levels(self) -> int:
         assert self.training.formula
-        formula, categories = (
-            self.training.formula,
-            [each for each in self._shaped if isinstance(each, CategoryFeature)],
-        )
+        formula = self.training.formula
+        categories = [each for each in self._shaped if isinstance(each, CategoryFeature)]
         lists = sum(len(each.means) for each in self.features.values() if isinstance(each, VectorFeature))
         room = _LEVELS_IN_ALL - lists - MOST_SHRUNKEN_WORDS * bool(formula.texts)
         if formula.recipe:

@@ -76,10 +76,8 @@ class Screen:
     def candidates(self, variables: list[Variable], terms: int) -> list[Candidate]:
         """For a model that has this many terms already."""
         most = min(_TERMS_IN_ALL, _TERMS_A_ROOT_ROW * math.sqrt(self.learner.shapes.rarer_rows))
-        room, found = (
-            min(max(most - terms, _LEAST_ROOM), max(MAX_HESSIAN_TERMS - terms, 0)),
-            list[Candidate](),
-        )
+        room = min(max(most - terms, _LEAST_ROOM), max(MAX_HESSIAN_TERMS - terms, 0))
+        found = []
         for _, width, candidate in sorted(self._common_values(variables), key=lambda each: -each[0]):
             if width <= room / 2:
                 room -= width
